@@ -13,7 +13,8 @@ endif()
 
 # Links give build/python the layout of an installed package.
 file(MAKE_DIRECTORY ${package})
-file(GLOB entries CONFIGURE_DEPENDS mscclpp/*.py mscclpp/*.pyi)
+file(GLOB entries CONFIGURE_DEPENDS mscclpp/*)
+list(FILTER entries EXCLUDE REGEX "/__pycache__$")
 foreach(entry IN LISTS entries ITEMS ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/lib ${PROJECT_BINARY_DIR}/bin)
   cmake_path(GET entry FILENAME name)
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)

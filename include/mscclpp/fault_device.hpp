@@ -44,6 +44,7 @@ enum class WaitKind : uint8_t {
   Mail,      ///< A collective's next message from a rank on another host.
   Flush,     ///< The proxy to finish a port channel's requests up to position `expected`.
   Host,      ///< Nothing: host code, such as a proxy or a transport, had failed the Context.
+  Window,    ///< Misused: an access reached byte `seen` of the peer's part of a window, which has `expected`.
 };
 
 /// The size and type of a send or receive, in one word.

@@ -68,6 +68,11 @@ std::string describeMisuse(const Observation& misuse) {
     return fmt::format("used signal slot {} of its channel to {}, which has {}", misuse.seen,
                        rankName(misuse.peer, "a peer"), misuse.expected);
   }
+  if (misuse.kind == WaitKind::Window) {
+    if (misuse.expected == 0) return fmt::format("used a window of rank {}, which is not on its host", misuse.peer);
+    return fmt::format("reached outside a window: to offset {} of the {} bytes on rank {}",
+                       static_cast<int64_t>(misuse.seen), misuse.expected, misuse.peer);
+  }
   return "ran two calls on one communicator at the same time; order their streams and graphs, or leave "
          "MSCCLPP_GRAPH_MIXING on";
 }
