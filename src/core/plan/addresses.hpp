@@ -113,6 +113,8 @@ struct ChunkSize {
 /// plan that uses neither has chunks of one granule.
 ChunkSize chunkSizeOf(const Plan& plan, uint64_t inputBytes, uint64_t outputBytes);
 
+ChunkSize chunkSizeOf(const Plan& plan, uint64_t messageBytes);
+
 /// Sets smallestChunk and largestChunk. Returns why the plan can run no size at all, or nothing.
 std::string settleChunkSizes(Plan& plan);
 

@@ -80,16 +80,22 @@ ChunkSize chunkSizeOf(const Plan& plan, uint64_t inputBytes, uint64_t outputByte
     return {0, fmt::format("an input of {} bytes and an output of {} bytes are not in the plan's ratio of {} to {}",
                            inputBytes, outputBytes, plan.inputChunks, plan.outputChunks)};
   }
-  const uint64_t message = chunk * messageChunks(plan);
-  if (message < plan.minMessageSize || message > plan.maxMessageSize) {
-    return {0, fmt::format("a message of {} bytes is outside the plan's range of {} to {} bytes", message,
+  return chunkSizeOf(plan, chunk * messageChunks(plan));
+}
+
+ChunkSize chunkSizeOf(const Plan& plan, uint64_t messageBytes) {
+  const uint64_t chunks = messageChunks(plan);
+  if (chunks == 0) return {plan.alignment, {}};
+  if (auto why = whyUneven(plan, "message", messageBytes, chunks); !why.empty()) return {0, std::move(why)};
+  if (messageBytes < plan.minMessageSize || messageBytes > plan.maxMessageSize) {
+    return {0, fmt::format("a message of {} bytes is outside the plan's range of {} to {} bytes", messageBytes,
                            plan.minMessageSize, plan.maxMessageSize)};
   }
-  if (chunk > plan.largestChunk) {
-    return {0, fmt::format("a message of {} bytes is more than the {} that the plan's {} can hold", message,
-                           plan.largestChunk * messageChunks(plan), plan.fixedScratch ? "fixed scratch" : "buffers")};
+  if (messageBytes > plan.largestChunk * chunks) {
+    return {0, fmt::format("a message of {} bytes is more than the {} that the plan's {} can hold", messageBytes,
+                           plan.largestChunk * chunks, plan.fixedScratch ? "fixed scratch" : "buffers")};
   }
-  return {chunk, {}};
+  return {messageBytes / chunks, {}};
 }
 
 }  // namespace plan

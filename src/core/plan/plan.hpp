@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mscclpp/config.hpp>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,18 @@ enum class Contract : uint8_t { AllReduce, AllGather, ReduceScatter, AllToAll, S
 enum class BufferKind : uint8_t { Input, Output, Scratch };
 enum class ChannelKind : uint8_t { Memory, Port, Switch, None };
 enum class Reduction : uint8_t { Sum, Min, Max };
+
+inline constexpr std::array<std::string_view, 3> BufferNames = {"i", "o", "s"};
+inline constexpr std::array<std::string_view, 3> ChannelNames = {"memory", "port", "switch"};
+inline constexpr std::array<std::string_view, 3> ReductionNames = {"sum", "min", "max"};
+
+constexpr std::string_view nameOf(BufferKind kind) { return BufferNames[static_cast<size_t>(kind)]; }
+constexpr std::string_view nameOf(ChannelKind kind) { return ChannelNames.at(static_cast<size_t>(kind)); }
+constexpr std::string_view nameOf(Reduction kind) { return ReductionNames[static_cast<size_t>(kind)]; }
+
+constexpr std::string_view longNameOf(BufferKind kind) {
+  return kind == BufferKind::Input ? "input" : kind == BufferKind::Output ? "output" : "scratch";
+}
 
 /// The 31 operations, in the order of OpNames.
 enum class OpCode : uint8_t {
@@ -198,6 +211,17 @@ struct Plan {
   std::vector<SwitchGroup> switchGroups;
   std::vector<Rank> ranks;
 };
+
+/// The group behind a switch operand.
+inline const SwitchGroup& groupOf(const Plan& plan, const Operand& operand) {
+  return plan.switchGroups[plan.ranks[operand.rank].switchChannels[operand.switchChannel]];
+}
+
+/// The ranks whose memory an operand means. The span lives as long as both arguments.
+inline std::span<const int> ownersOf(const Plan& plan, const Operand& operand) {
+  if (operand.reach == Reach::Switch) return groupOf(plan, operand).ranks;
+  return {&operand.rank, 1};
+}
 
 /// Calls visit(operation, pipeline) for each operation of a block. A pipeline comes before its body, and `pipeline` is
 /// null outside one.
