@@ -19,3 +19,6 @@ foreach(entry IN LISTS entries ITEMS ${PROJECT_SOURCE_DIR}/include ${PROJECT_BIN
   cmake_path(GET entry FILENAME name)
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
 endforeach()
+set(metadata ${PROJECT_BINARY_DIR}/python/mscclpp-${PROJECT_VERSION}.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: mscclpp\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch.backends]\nmscclpp = mscclpp._torch_entry:register\n")

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Communication between GPUs. Importing loads no back end, and so leaves CUDA alone. See docs/python.md."""
 
+import importlib
 from typing import TYPE_CHECKING
 
-from . import _native, ext, utils
+from . import _native, _torch_entry, ext, numa, utils
 from ._backend import backend, get_include, get_lib
 from ._start import init
 from .buffers import GpuBuffer, GpuBufferGranularity, RawGpuBuffer
@@ -54,15 +55,19 @@ __all__ = [
     "backend",
     "compile_native",
     "connect_nvls_collective",
+    "env",
     "ext",
     "get_include",
     "get_lib",
     "init",
     "is_nvls_supported",
+    "numa",
     "set_device",
     "utils",
     "version",
 ]
+
+_torch_entry.register_if_imported()
 
 if TYPE_CHECKING:
     from ._native import (
@@ -96,6 +101,7 @@ if TYPE_CHECKING:
         Transport,
         TransportFlags,
         connect_nvls_collective,
+        env,
         is_nvls_supported,
         set_device,
         version,
@@ -104,6 +110,8 @@ else:
 
     def __getattr__(name: str) -> object:
         """The rest of __all__ comes from the native module, which the first use loads."""
+        if name in ("torch", "triton"):  # Each imports the library of that name.
+            return importlib.import_module(f"mscclpp.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'mscclpp' has no attribute {name!r}")
         return getattr(_native, name)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Checks of arguments, whose errors name the argument."""
 
+import functools
 import math
 import operator
 import sys
@@ -38,10 +39,17 @@ def checked_choice(algorithm: str = "", blocks: int = 0, threads: int = 0, **unk
 
 def reduce_op(op: object) -> int:
     """Reads a name as people type it, or a torch.distributed.ReduceOp."""
+    if type(op) is str:
+        return _named_op(op)
     constant = getattr(op, "op", op)
     name = getattr(constant, "name", constant)
     if not isinstance(name, str):
         raise TypeError(f"op must be a name such as 'sum', not {type(op).__name__}")
+    return _named_op(name)
+
+
+@functools.lru_cache(maxsize=64)
+def _named_op(name: str) -> int:
     try:
         return _native.parse_reduce_op(name)
     except Error as error:
@@ -70,6 +78,20 @@ def require_parts(whole: View, whole_name: str, part: View, part_name: str, rank
         )
 
 
+def shape_of_part(whole: View, ranks: int) -> tuple[int, ...]:
+    """Of one of equal parts along the first axis."""
+    rows, *row = whole.shape or (1,)
+    if rows % ranks != 0:
+        raise ValueError(f"tensor has {rows} rows, which cannot be shared among {ranks} ranks")
+    return (rows // ranks, *row)
+
+
+def checked_timeout(seconds: object) -> float:
+    if not (isinstance(seconds, int | float) and seconds > 0):
+        raise ValueError(f"timeout must be a positive number of seconds, not {seconds!r}")
+    return seconds
+
+
 def counts_of_rows(splits: Sequence[int] | None, argument: str, view: View, ranks: int) -> list[int]:
     """The native elements for each rank, from numbers of rows. Without those, the rows are shared equally."""
     rows = view.shape[0] if view.shape else 1
@@ -82,4 +104,4 @@ def counts_of_rows(splits: Sequence[int] | None, argument: str, view: View, rank
     counts = [checked_int(count, f"an entry of {argument}", 0, rows) for count in splits]
     if len(counts) != ranks or sum(counts) != rows:
         raise ValueError(f"{argument} is {counts}, but must have {ranks} entries that add up to {rows} rows")
-    return [count * (view.native_count // rows) if count else 0 for count in counts]
+    return [count * (view.count // rows) if count else 0 for count in counts]

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import _native
 from ._backend import backend
-from ._checks import checked_int
+from ._checks import checked_int, checked_timeout
 from .collectives import Collectives
 
 
@@ -42,6 +42,14 @@ def meet(where: bytes | str, rank: int, size: int, timeout: float | None = None)
     return bootstrap
 
 
+def options_of(timeout: float | None, max_blocks: int = 0, scratch_bytes: int = 0) -> _native.Options:
+    return _native.Options(
+        0 if timeout is None else checked_timeout(timeout),
+        checked_int(max_blocks, "max_blocks"),
+        checked_int(scratch_bytes, "scratch_bytes", 0, sys.maxsize),
+    )
+
+
 def init(
     torch_group: Any = None,
     *,
@@ -55,11 +63,7 @@ def init(
     `device` defaults to torch's current one if torch has used CUDA, and else to the local rank, counted round.
     `timeout` is in seconds. It, `max_blocks` and `scratch_bytes` default to the settings of those names.
     """
-    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-        raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
-    options = _native.Options(
-        timeout or 0, checked_int(max_blocks, "max_blocks"), checked_int(scratch_bytes, "scratch_bytes", 0, sys.maxsize)
-    )
+    options = options_of(timeout, max_blocks, scratch_bytes)
     index = choose_device(device)
     if torch_group is None:
         bootstrap = _native.TcpBootstrap.from_launcher()

@@ -14,7 +14,7 @@ from . import _native
 from ._backend import backend
 from ._checks import checked_int, checked_shape
 from ._dtypes import element_type
-from .window import Window, dense_strides
+from .window import SharedArray, dense_strides
 
 
 class GpuBufferGranularity(enum.IntEnum):
@@ -72,6 +72,6 @@ def GpuBuffer(
     width = element_type(library.dtype(dtype), "dtype").bytes
     size = math.prod(sizes) * width if strides is None else _reach(sizes, strides) + width
     memory = RawGpuBuffer(max(size, 1), granularity)._memory
-    raw = library.from_dlpack(Window(memory, (size,), element_type("uint8", "dtype")))
+    raw = library.from_dlpack(SharedArray(memory, (size,), element_type("uint8", "dtype")))
     holder = {"memptr": raw.data} if backend() == "cuda" else {"buffer": raw}
     return library.ndarray(sizes, dtype, strides=strides, order=order, **holder)

@@ -6,17 +6,17 @@ from __future__ import annotations
 import atexit
 import contextlib
 import functools
+import itertools
 import math
-import operator
 import sys
 import weakref
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, TypedDict, TypeVar
+from typing import TYPE_CHECKING, TypedDict, TypeVar, cast
 
 from . import _checks, _groups, _native
 from ._checks import checked_int
 from ._dtypes import element_type
-from ._tensors import Tensor, View, current_streams, view_of
+from ._tensors import Tensor, View, current_streams, new_view, place_of_arrays, view_in_place, view_of
 from .errors import Error, ErrorCode
 from .window import Window
 
@@ -45,122 +45,112 @@ class Collectives:
     """One rank's side of a group of GPUs, made by `mscclpp.init()`. One thread at a time may make calls.
 
     A call on torch's or CuPy's GPU arrays is enqueued on that library's current stream. Any other returns when its
-    result is there. Each returns the array that it writes to.
+    result is there. Each returns the array that it writes to. JAX's arrays never change, so a call in place on one
+    returns a new one.
     """
 
-    def __init__(self, native: _native.Collectives) -> None:
+    def __init__(self, native: _native.Collectives, stream: int | None = None) -> None:
         self._native = native
+        #: Unless it is None, every call is enqueued there and none waits.
+        self._stream = stream
         self.rank = native.rank
         self.size = native.size
         self.device = native.device
-        _live.add(self)
+        self._place = place_of_arrays(self.device)
+        #: Names this object within the process, where only numbers can be passed.
+        self.handle = next(_handles)
+        _live[self.handle] = self
 
     def all_reduce(self, tensor: T, op: str = "sum", *, out: T | None = None, **choice: Unpack[Choice]) -> T:
         """Reduces over all ranks, in place unless there is `out`."""
-        source, target = self._views(tensor, out)
-        _checks.require_same_shape(source, target)
-        self._run("allreduce", source, target, source, (tensor, out), op=_checks.reduce_op(op), choice=choice)
-        return tensor if out is None else out
+        source, target = self._alike(tensor, out)
+        self._run("allreduce", source, target, source.count, choice, _checks.reduce_op(op))
+        return cast(T, target.array)
 
     def reduce(
         self, tensor: T, root: int, op: str = "sum", *, out: T | None = None, **choice: Unpack[Choice]
     ) -> T | None:
         """As all_reduce, but only `root` gets the result. The other ranks' `out` is ignored."""
-        if self._rank(root, "root") != self.rank:
-            source = self._view(tensor, "tensor")
-            self._run("reduce", source, None, source, tensor, op=_checks.reduce_op(op), root=root, choice=choice)
-            return None
-        source, target = self._views(tensor, out)
-        _checks.require_same_shape(source, target)
-        self._run("reduce", source, target, source, (tensor, out), op=_checks.reduce_op(op), root=root, choice=choice)
-        return tensor if out is None else out
+        root = self._rank(root, "root")
+        source, target = self._alike(tensor, out) if root == self.rank else (self._input(tensor), None)
+        self._run("reduce", source, target, source.count, choice, _checks.reduce_op(op), root)
+        return target.array if target else None
 
     def broadcast(self, tensor: T, root: int, *, out: T | None = None, **choice: Unpack[Choice]) -> T:
         """Copies the root's `tensor` to every rank's, or to its `out`."""
-        source, target = self._views(tensor, out, written=self._rank(root, "root") != self.rank or out is not None)
-        _checks.require_same_shape(source, target)
-        self._run("broadcast", source, target, source, (tensor, out), root=root, choice=choice)
-        return tensor if out is None else out
+        root = self._rank(root, "root")
+        source, target = (self._input(tensor),) * 2 if root == self.rank and out is None else self._alike(tensor, out)
+        self._run("broadcast", source, target, source.count, choice, root=root)
+        return cast(T, target.array)
 
-    def all_gather(self, tensor: Tensor, out: T, **choice: Unpack[Choice]) -> T:
-        """Puts every rank's `tensor` into `out`, in rank order."""
-        source, target = self._views(tensor, self._given(out, "out"))
-        _checks.require_parts(target, "out", source, "tensor", self.size)
-        self._run("allgather", source, target, source, (tensor, out), choice=choice)
-        return out
+    def all_gather(self, tensor: T, out: T | None = None, **choice: Unpack[Choice]) -> T:
+        """Puts every rank's `tensor` into `out`, in rank order. Without `out` they are stacked in a new array."""
+        source = self._input(tensor)
+        target = self._whole(source, out)
+        self._run("allgather", source, target, source.count, choice)
+        return cast(T, target.array)
 
-    def gather(self, tensor: Tensor, out: T | None, root: int, **choice: Unpack[Choice]) -> T | None:
+    def gather(self, tensor: T, out: T | None, root: int, **choice: Unpack[Choice]) -> T | None:
         """As all_gather, but only `root` gets the result. The other ranks' `out` is ignored."""
-        if self._rank(root, "root") == self.rank:
-            source, target = self._views(tensor, self._given(out, "out"))
-            _checks.require_parts(target, "out", source, "tensor", self.size)
-            self._run("gather", source, target, source, (tensor, out), root=root, choice=choice)
-            return out
-        source = self._view(tensor, "tensor")
-        self._run("gather", source, None, source, tensor, root=root, choice=choice)
-        return None
+        source, root = self._input(tensor), self._rank(root, "root")
+        target = self._whole(source, out) if root == self.rank else None
+        self._run("gather", source, target, source.count, choice, root=root)
+        return target.array if target else None
 
-    def reduce_scatter(self, tensor: Tensor, out: T, op: str = "sum", **choice: Unpack[Choice]) -> T:
-        """Reduces over all ranks, and puts this rank's part into `out`."""
-        source, target = self._views(tensor, self._given(out, "out"))
-        _checks.require_parts(source, "tensor", target, "out", self.size)
-        self._run("reducescatter", source, target, target, (tensor, out), op=_checks.reduce_op(op), choice=choice)
-        return out
+    def reduce_scatter(self, tensor: T, out: T | None = None, op: str = "sum", **choice: Unpack[Choice]) -> T:
+        """Reduces over all ranks, and puts this rank's part into `out`, or its share of the rows into a new array."""
+        source = self._input(tensor)
+        target = self._part(source, out)
+        self._run("reducescatter", source, target, target.count, choice, _checks.reduce_op(op))
+        return cast(T, target.array)
 
     def scatter(self, tensor: Tensor, out: T, root: int, **choice: Unpack[Choice]) -> T:
         """Puts this rank's part of the root's `tensor` into `out`. The other ranks' `tensor` is ignored."""
-        source = None
-        if self._rank(root, "root") == self.rank:
-            source, target = self._views(tensor, self._given(out, "out"))
+        root = self._rank(root, "root")
+        source = self._input(tensor) if root == self.rank else None
+        target = view_in_place(out, "out", self._place)[1]
+        if source:
+            _checks.require_same_type(source, target)
             _checks.require_parts(source, "tensor", target, "out", self.size)
-        else:
-            target = self._view(out, "out", written=True)
-        self._run("scatter", source, target, target, (tensor, out), root=root, choice=choice)
-        return out
+        self._run("scatter", source, target, target.count, choice, root=root)
+        return cast(T, target.array)
 
     def all_to_all(self, tensor: T, out: T | None = None, **choice: Unpack[Choice]) -> T:
         """Sends the j-th of equal parts along the first axis to rank j, in place unless there is `out`."""
-        source, target = self._views(tensor, out)
-        _checks.require_same_shape(source, target)
-        rows, *row = source.shape or (1,)
-        if rows % self.size != 0:
-            raise ValueError(f"tensor has {rows} rows, which cannot be shared among {self.size} ranks")
-        self._run(
-            "alltoall", source, target, source._replace(shape=(rows // self.size, *row)), (tensor, out), choice=choice
-        )
-        return tensor if out is None else out
+        source, target = self._alike(tensor, out)
+        _checks.shape_of_part(source, self.size)
+        self._run("alltoall", source, target, source.count // self.size, choice)
+        return cast(T, target.array)
 
     def all_to_all_v(
         self, tensor: Tensor, out: T, send_rows: Sequence[int] | None = None, recv_rows: Sequence[int] | None = None
     ) -> T:
         """Sends `send_rows[j]` rows to rank j, and receives `recv_rows[j]` from it."""
-        source, target = self._views(tensor, self._given(out, "out"))
+        source, target = self._input(tensor), view_in_place(out, "out", self._place)[1]
+        _checks.require_same_type(source, target)
         if source.shape[1:] != target.shape[1:]:
             raise ValueError(f"out has rows of shape {target.shape[1:]}, but tensor has {source.shape[1:]}")
         sends = _checks.counts_of_rows(send_rows, "send_rows", source, self.size)
         receives = _checks.counts_of_rows(recv_rows, "recv_rows", target, self.size)
-        stream = _stream_of(source, target)
-        wait = _groups.announce(self._native, stream, (tensor, out))
-        self._native.all_to_all_v(
-            wait, source.address, sends, target.address, receives, source.type.native, stream or 0
-        )
-        return out
+        wait, stream = self._announce(source, target)
+        self._native.all_to_all_v(wait, source.address, sends, target.address, receives, source.type.native, stream)
+        return cast(T, target.array)
 
     def send(self, tensor: Tensor, peer: int) -> None:
         """May wait for the peer's recv(), so put transfers that depend on each other in one group."""
-        view, rank = self._view(tensor, "tensor"), self._rank(peer, "peer")
-        wait = _groups.announce(self._native, view.stream, tensor)
-        self._native.send(wait, view.address, view.native_count, view.type.native, rank, view.stream or 0)
+        view, rank = self._input(tensor), self._rank(peer, "peer")
+        wait, stream = self._announce(view, view)
+        self._native.send(wait, view.address, view.count, view.type.native, rank, stream)
 
     def recv(self, tensor: T, peer: int) -> T:
-        view, rank = self._view(tensor, "tensor", written=True), self._rank(peer, "peer")
-        wait = _groups.announce(self._native, view.stream, tensor)
-        self._native.recv(wait, view.address, view.native_count, view.type.native, rank, view.stream or 0)
-        return tensor
+        view, rank = view_in_place(tensor, "tensor", self._place)[1], self._rank(peer, "peer")
+        wait, stream = self._announce(view, view)
+        self._native.recv(wait, view.address, view.count, view.type.native, rank, stream)
+        return cast(T, view.array)
 
     def barrier(self) -> None:
         """Holds torch's current stream, or else CuPy's, or else the host, until every rank has got here."""
-        stream = next(iter(current_streams(self.device)), None)
+        stream = self._stream or next(iter(current_streams(self.device)), None)
         wait, byte = _groups.announce(self._native, stream, None), element_type("uint8", "barrier").native
         self._native.run(wait, _collective("barrier"), 0, 0, 0, byte, _NO_OP, 0, stream or 0, "", 0, 0)
 
@@ -176,7 +166,7 @@ class Collectives:
         element = element_type(dtype, "dtype")
         sizes = _checks.checked_shape(shape, "shape")
         size = checked_int(math.prod(sizes) * element.bytes, "the size of shape in bytes", 0, sys.maxsize)
-        return Window(self._native.allocate_window(max(size, 1)), sizes, element)
+        return Window(*self._native.allocate_window(max(size, 1)), sizes, element)
 
     def split(self, color: int | None, key: int = 0) -> Collectives | None:
         """Collective. The ranks of one color form a communicator, ordered by `key`. The color None joins none."""
@@ -208,6 +198,10 @@ class Collectives:
         """Raises what has gone wrong on the GPU so far, without waiting."""
         self._native.check_error()
 
+    def set_timeout(self, seconds: float) -> None:
+        """The deadline of this rank's later waits on the GPU."""
+        self._native.set_timeout(_checks.checked_timeout(seconds))
+
     def abort(self) -> None:
         """Ends this rank's running and later calls. Any thread may call it."""
         self._native.abort()
@@ -237,68 +231,92 @@ class Collectives:
     def _rank(self, rank: int, argument: str) -> int:
         return checked_int(rank, argument, 0, self.size - 1)
 
-    @staticmethod
-    def _given(tensor: Tensor, argument: str) -> Tensor:
-        if tensor is None:
-            raise TypeError(f"{argument} must be an array on this rank, not None")
-        return tensor
+    def _input(self, tensor: Tensor) -> View:
+        return view_of(tensor, "tensor", self._place)
 
-    def _view(self, tensor: Tensor, argument: str, *, written: bool = False) -> View:
-        return view_of(tensor, argument, self.device, written=written)
-
-    def _views(self, tensor: Tensor, out: Tensor, *, written: bool = True) -> tuple[View, View]:
-        if out is None:
-            view = self._view(tensor, "tensor", written=written)
-            return view, view
-        source, target = self._view(tensor, "tensor"), self._view(out, "out", written=written)
+    def _output(self, source: View, out: Tensor) -> View:
+        target = view_of(out, "out", self._place, True)
         _checks.require_same_type(source, target)
+        return target
+
+    def _alike(self, tensor: Tensor, out: Tensor) -> tuple[View, View]:
+        if out is None:
+            return view_in_place(tensor, "tensor", self._place)
+        source = self._input(tensor)
+        target = self._output(source, out)
+        _checks.require_same_shape(source, target)
         return source, target
+
+    def _whole(self, part: View, out: Tensor) -> View:
+        if out is None:
+            return new_view(part, (self.size, *part.shape))
+        whole = self._output(part, out)
+        _checks.require_parts(whole, "out", part, "tensor", self.size)
+        return whole
+
+    def _part(self, whole: View, out: Tensor) -> View:
+        if out is None:
+            return new_view(whole, _checks.shape_of_part(whole, self.size))
+        part = self._output(whole, out)
+        _checks.require_parts(whole, "tensor", part, "out", self.size)
+        return part
+
+    def _announce(self, source: View, target: View) -> tuple[bool, int]:
+        """Whether the call must wait for its end, and its stream. An array without one goes with the default stream."""
+        stream = source.stream
+        if target is not source:
+            if (stream or 0) != (target.stream or 0):
+                raise ValueError("tensor and out come from libraries whose current streams differ")
+            stream = None if stream is None else target.stream
+        stream = self._stream or stream
+        return _groups.announce(self._native, stream, (source, target)), stream or 0
 
     def _run(
         self,
         collective: str,
         source: View | None,
         target: View | None,
-        part: View,
-        tensors: object,
-        *,
+        count: int,
         choice: Choice,
         op: int = _NO_OP,
         root: int = 0,
     ) -> None:
-        """`part` is one rank's share, by which the C++ call counts."""
-        if op != _NO_OP and part.type.moved_as:
-            raise TypeError(f"tensor has the type {part.type.name}, which can be moved but not reduced")
+        """`count` is one rank's share, as in C++."""
+        first = source or target
+        assert first
+        element = first.type
+        if element.moved_as and op != _NO_OP:
+            raise TypeError(f"tensor has the type {element.name}, which can be moved but not reduced")
         algorithm, blocks, threads = _checks.checked_choice(**choice) if choice else ("", 0, 0)
-        stream = _stream_of(source or part, target or part)
+        wait, stream = self._announce(first, target or first)
         self._native.run(
-            _groups.announce(self._native, stream, tensors),
+            wait,
             _collective(collective),
             source.address if source else 0,
             target.address if target else 0,
-            part.native_count,
-            part.type.native,
+            count,
+            element.native,
             op,
-            operator.index(root),
-            stream or 0,
+            root,
+            stream,
             algorithm,
             blocks,
             threads,
         )
 
 
-def _stream_of(source: View, target: View) -> int | None:
-    """One call runs on one stream. An array without a stream goes with those on the default stream."""
-    if (source.stream or 0) != (target.stream or 0):
-        raise ValueError("tensor and out come from libraries whose current streams differ")
-    return None if source.stream is None else target.stream
+_handles = itertools.count()
+_live: weakref.WeakValueDictionary[int, Collectives] = weakref.WeakValueDictionary()
 
 
-_live: weakref.WeakSet[Collectives] = weakref.WeakSet()
+def from_handle(handle: int) -> Collectives:
+    if (comm := _live.get(handle)) is None:
+        raise Error(f"the communicator with the handle {handle} no longer exists", ErrorCode.InvalidUsage)
+    return comm
 
 
 @atexit.register
 def _close_all() -> None:
     """Closes communicators while the interpreter and CUDA are still whole."""
-    for comm in list(_live):
+    for comm in list(_live.values()):
         comm._leave(failed=hasattr(sys, "last_value"))

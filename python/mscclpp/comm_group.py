@@ -17,8 +17,8 @@ Endpoint: TypeAlias = "_native.EndpointConfig | _native.Transport"
 _SWITCH_BYTES = 1 << 30
 
 
-def _host_view(array: Tensor) -> View:
-    view = any_view_of(array, "array")
+def _host_view(array: Tensor, *, written: bool = False) -> View:
+    view = any_view_of(array, "array", written)
     if view.device != HOST:
         raise ValueError(f"array is on GPU {view.device}, but the bootstrap carries host memory")
     return view
@@ -67,9 +67,7 @@ class CommGroup:
         self.bootstrap.send(bytes((ctypes.c_char * view.bytes).from_address(view.address)), peer, tag)
 
     def recv(self, array: Tensor, peer: int, tag: int) -> None:
-        view = _host_view(array)
-        if not view.writable:
-            raise ValueError("array is read-only, but the call writes to it")
+        view = _host_view(array, written=True)
         data = self.bootstrap.recv(peer, tag)
         if len(data) != view.bytes:
             raise ValueError(f"array has {view.bytes} bytes, but rank {peer} sent {len(data)}")
@@ -93,9 +91,7 @@ class CommGroup:
 
     def register_local_memory(self, tensor: Tensor, connections: Connections) -> _native.RegisteredMemory:
         """Registers the tensor for the connections' transports, and tells nobody."""
-        view = any_view_of(tensor, "tensor")
-        if not view.writable:
-            raise ValueError("tensor is read-only, but peers may write to registered memory")
+        view = any_view_of(tensor, "tensor", written=True)
         transports = _native.TransportFlags()
         for connection in connections.values():
             transports |= connection.transport()

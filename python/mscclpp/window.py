@@ -17,11 +17,8 @@ def dense_strides(shape: Sequence[int]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-class Window:
-    """Made by Collectives.window(). Wrap it with `torch.from_dlpack`, or CuPy's or NumPy's function of that name.
-
-    The memory stays valid and registered while this object or any array made from it lives.
-    """
+class SharedArray:
+    """Wrap it with `torch.from_dlpack`, or CuPy's or NumPy's function of that name."""
 
     def __init__(self, memory: _native.Allocation, shape: tuple[int, ...], element: ElementType) -> None:
         self._memory = memory
@@ -48,3 +45,17 @@ class Window:
         versioned = max_version is not None and max_version[0] >= 1
         code, bits = self._element.dlpack_code, 8 * self._element.bytes
         return self._memory.to_dlpack(self.shape, dense_strides(self.shape), code, bits, versioned)
+
+
+class Window(SharedArray):
+    """Made by Collectives.window(). It stays valid and registered while this object or any array made from it lives."""
+
+    def __init__(
+        self, memory: _native.Allocation, handle: _native.DeviceHandle, shape: tuple[int, ...], element: ElementType
+    ) -> None:
+        super().__init__(memory, shape, element)
+        self._handle = handle
+
+    def device_handle(self) -> _native.DeviceHandle:
+        """Its `raw` is a WindowDeviceHandle, for CUDA kernels."""
+        return self._handle

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 // The Collectives front end on addresses. mscclpp/collectives.py turns tensors into these arguments.
+#include <pthread.h>
 #include <pybind11/stl.h>
 
 #include <mscclpp/ext/collectives/collectives.hpp>
@@ -9,26 +10,35 @@
 #include "blocking.hpp"
 #include "handles.hpp"
 #include "parts.hpp"
+#include "streams.hpp"
 
 namespace mscclpp::python {
 namespace {
 
 using Shared = std::shared_ptr<Collectives>;
 using Sizes = std::vector<size_t>;
+using Clock = std::chrono::steady_clock;
+
+/// getpid() without a system call, since every call asks.
+pid_t thisProcess() {
+  static pid_t pid = ::getpid();
+  [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, [] { pid = ::getpid(); });
+  return pid;
+}
 
 /// A forked child has none of the communicator's threads, so it must not wait for them.
 Shared share(Collectives comm) {
-  return {new Collectives(std::move(comm)), [maker = ::getpid()](Collectives* owned) {
-            if (::getpid() == maker) delete owned;
+  return {new Collectives(std::move(comm)), [maker = thisProcess()](Collectives* owned) {
+            if (thisProcess() == maker) delete owned;
           }};
 }
 
-/// Whether the stream has drained, after at most SignalInterval.
-bool drainsSoon(cudaStream_t stream) {
-  using Clock = std::chrono::steady_clock;
+/// Whether `isDone()` holds, after at most SignalInterval.
+template <typename IsDone>
+bool endsSoon(IsDone isDone) {
   constexpr std::chrono::microseconds Spin{200};
   const auto start = Clock::now();
-  while (cudaStreamQuery(stream) == cudaErrorNotReady) {
+  while (!isDone()) {
     const auto waited = Clock::now() - start;
     if (waited > SignalInterval) return false;
     if (waited > Spin) std::this_thread::sleep_for(waited / 8);
@@ -41,7 +51,7 @@ void waitFor(const std::vector<Shared>& comms, cudaStream_t stream) {
   const auto drained = [&] {
     return std::ranges::all_of(comms, [&](const Shared& comm) {
       const CudaDeviceGuard onDevice(comm->device());
-      return drainsSoon(stream);
+      return endsSoon([&] { return cudaStreamQuery(stream) != cudaErrorNotReady; });
     });
   };
   waitInterruptibly(drained, [&] {
@@ -62,7 +72,7 @@ class Handle {
 
   [[nodiscard]] const Shared& get() const {
     if (!comm_) throw Error("the communicator is closed", ErrorCode::InvalidUsage);
-    if (::getpid() != maker_) throw Error("a communicator does not survive a fork", ErrorCode::InvalidUsage);
+    if (thisProcess() != maker_) throw Error("a communicator does not survive a fork", ErrorCode::InvalidUsage);
     return comm_;
   }
 
@@ -102,7 +112,7 @@ class Handle {
 
  private:
   Shared comm_;
-  pid_t maker_ = ::getpid();
+  pid_t maker_ = thisProcess();
 };
 
 std::unique_ptr<Handle> join(const std::shared_ptr<Bootstrap>& bootstrap, int device,
@@ -119,10 +129,19 @@ std::unique_ptr<Handle> split(const Handle& self, int color, int key) {
   return child ? std::make_unique<Handle>(std::move(child)) : nullptr;
 }
 
-Allocation allocateWindow(const Handle& self, size_t bytes) {
+/// Whether the mark was reached within `seconds`. An interrupt aborts the communicator.
+bool reaches(const Handle& self, const StreamMark& mark, double seconds) {
+  const Shared comm = self.get();
+  const auto start = Clock::now();
+  const auto isOver = [&] { return mark.isReached() || Clock::now() - start > std::chrono::duration<double>(seconds); };
+  waitInterruptibly([&] { return endsSoon(isOver); }, [&] { comm->abort(); });
+  return mark.isReached();
+}
+
+std::pair<Allocation, RawHandle> allocateWindow(const Handle& self, size_t bytes) {
   return self.setUp([bytes](const Collectives& comm) {
     const auto window = std::make_shared<Window>(Window::allocate(*comm.communicator(), bytes));
-    return Allocation{window, window->data(), bytes, comm.device()};
+    return std::pair(Allocation{window, window->data(), bytes, comm.device()}, rawHandleOf(*window));
   });
 }
 
@@ -197,6 +216,11 @@ void bindCollectives(py::module_& module) {
       .def(py::init([](double timeout, int maxBlocks, size_t scratchBytes) {
         return CollectivesOptions{.maxBlocks = maxBlocks, .scratchBytes = scratchBytes, .timeoutSeconds = timeout};
       }));
+  py::class_<StreamMark>(module, "StreamMark").def("is_reached", &StreamMark::isReached);
+  py::class_<OwnStream>(module, "Stream")
+      .def(py::init<int>())
+      .def_property_readonly("handle", [](const OwnStream& self) { return addressOf(self.get()); })
+      .def("mark", &OwnStream::mark);
   py::class_<Handle>(module, "Collectives")
       .def_property_readonly("rank", [](const Handle& self) { return self.get()->rank(); })
       .def_property_readonly("size", [](const Handle& self) { return self.get()->size(); })
@@ -211,6 +235,11 @@ void bindCollectives(py::module_& module) {
       .def("algorithms", algorithmNames)
       .def("last_algorithm", [](const Handle& self) { return self.get()->lastAlgorithm(); })
       .def("synchronize", [](const Handle& self, uintptr_t stream) { waitFor({self.get()}, streamOf(stream)); })
+      .def("reaches", reaches)
+      .def("set_timeout",
+           [](const Handle& self, double seconds) {
+             self.withoutGil([&](Collectives& comm) { comm.communicator()->context()->setTimeout(seconds); });
+           })
       .def("check_error", [](const Handle& self) { self.withoutGil(std::mem_fn(&Collectives::checkError)); })
       .def("abort", [](const Handle& self) { self.withoutGil(std::mem_fn(&Collectives::abort)); })
       .def("close", &Handle::close);

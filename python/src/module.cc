@@ -61,6 +61,7 @@ void bindModule(py::module_& module) {
   module.def("parse_reduce_op", [](const std::string& name) { return static_cast<int>(parseReduceOp(name)); });
   module.def("parse_collective", [](const std::string& name) { return static_cast<int>(parseCollective(name)); });
   bindDlpack(module);
+  bindFacts(module);
   bindBootstrap(module);
   bindCommunicator(module);
   bindChannels(module);

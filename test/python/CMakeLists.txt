@@ -3,11 +3,14 @@ if(NOT MSCCLPP_BUILD_PYTHON)
   return()
 endif()
 
-set(test ${MSCCLPP_BACKEND}.Python.Package)
-add_test(NAME ${test} COMMAND Python::Interpreter -B -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
-set_tests_properties(${test} PROPERTIES
-                     ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;MSCCLPP_BACKEND=${MSCCLPP_BACKEND};MSCCLPP_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}"
-                     TIMEOUT 900 SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+file(GLOB files CONFIGURE_DEPENDS test_*.py)
+foreach(file IN LISTS files)
+  string(REGEX REPLACE ".*/test_(.*)\\.py" "${MSCCLPP_BACKEND}.Python.\\1" test ${file})
+  add_test(NAME ${test} COMMAND Python::Interpreter -B -m pytest -q -rs -p no:cacheprovider ${file})
+  set_tests_properties(${test} PROPERTIES
+                       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;MSCCLPP_BACKEND=${MSCCLPP_BACKEND};MSCCLPP_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}"
+                       TIMEOUT 900 SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+endforeach()
 
 # The tests build these with compile_native(). The target only gives clang-tidy their compile commands.
 add_library(compiled_from_python${SUFFIX} OBJECT EXCLUDE_FROM_ALL)

@@ -1,29 +1,28 @@
 # SPDX-License-Identifier: MIT
 """Algorithm objects, selectors written in Python, and compile_native."""
 
+import ctypes
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
-from ranks import array, assert_equal, emulator_only, needs, on_ranks, run_python
+from ranks import EXAMPLES, ON_EMULATOR, address_of, array, assert_equal, needs_buffers, on_ranks, use_own_device
 
 import mscclpp
 
-EXAMPLES = Path(__file__).parents[2] / "examples/python"
-
 
 def execute(algorithm, communicator, tensor, *arguments, **keywords):
-    address, dtype = tensor.ctypes.data, mscclpp.utils.torch_dtype_to_mscclpp_dtype(tensor.dtype)
+    address, dtype = address_of(tensor), mscclpp.utils.torch_dtype_to_mscclpp_dtype(tensor.dtype)
     return algorithm.execute(
         communicator, address, address, tensor.nbytes, tensor.nbytes, dtype, *arguments, **keywords
     )
 
 
-@emulator_only
+@needs_buffers
 @on_ranks(2)
 def test_default_algorithms_are_tuned_by_skipping_nonzero_results():
-    mscclpp.set_device(int(os.environ["RANK"]))
+    use_own_device()
     group, waiter = mscclpp.CommGroup(), mscclpp.init()
     builder = mscclpp.ext.AlgorithmCollectionBuilder()
     assert builder is mscclpp.ext.AlgorithmCollectionBuilder()
@@ -46,7 +45,8 @@ def test_default_algorithms_are_tuned_by_skipping_nonzero_results():
             group.communicator.check_error()
             assert_equal(tensor, [3 if results[-1] == 0 else group.my_rank + 1] * 256)
             group.barrier()
-        assert results[0] == 0 and results[-1] != 0, (name, results)
+        can_run = "nvls" not in name or mscclpp.is_nvls_supported()
+        assert (results[0] == 0) == can_run and results[-1] != 0, (name, results)
         algorithm.reset()
 
     algorithm.set_message_size_range(1, 8)
@@ -81,13 +81,40 @@ def test_selectors_steer_later_communicators():
     assert seen == []
 
 
-@emulator_only
+class UniqueId(ctypes.Structure):
+    _fields_ = (("bytes", ctypes.c_ubyte * 128),)
+
+
+@on_ranks(2)
+def test_the_shim_asks_a_selector_that_is_written_in_python(side):
+    use_own_device()
+    shim = ctypes.CDLL(next(Path(mscclpp.get_lib()).rglob(f"libmscclpp_nccl{'_emu' * ON_EMULATOR}.so")))
+    requests = []
+
+    def selector(algorithms, request):
+        requests.append((request.world_size, request.collective, request.message_size, request.input_buffer))
+        return algorithms["allreduce"]["default_allreduce_packet"]
+
+    mscclpp.ext.AlgorithmCollectionBuilder().set_algorithm_selector(selector)
+    unique_id, comm = UniqueId(), ctypes.c_void_p()
+    assert shim.ncclGetUniqueId(ctypes.byref(unique_id)) == 0
+    unique_id = UniqueId.from_buffer_copy(side.communicator.bootstrap().all_gather(bytes(unique_id))[0])
+    assert shim.ncclCommInitRank(ctypes.byref(comm), 2, unique_id, side.rank) == 0
+    tensor = array([1, 2, 3], np.float32)
+    buffer, float32, total = ctypes.c_void_p(address_of(tensor)), 7, 0
+    assert shim.ncclAllReduce(buffer, buffer, ctypes.c_size_t(3), float32, total, comm, None) == 0
+    side.synchronize()
+    assert_equal(tensor, [2, 4, 6])
+    assert requests == [(2, "allreduce", 12, buffer.value)]
+    assert shim.ncclCommDestroy(comm) == 0
+
+
 @on_ranks(3)
 def test_all_ranks_compile_and_run_an_algorithm(comm):
     mscclpp.set_device(comm.device)
     module = mscclpp.compile_native("ring_shift", EXAMPLES / "ring_shift.cu")
     shift = mscclpp.Algorithm.create_from_native_capsule(module.algorithm())
-    tensor = np.full(1001, comm.rank, np.int32)
+    tensor = array([comm.rank] * 1001, np.int32)
     for step in (1, 2):
         assert execute(shift, comm.communicator, tensor) == 0
         comm.synchronize()
@@ -98,12 +125,6 @@ def test_all_ranks_compile_and_run_an_algorithm(comm):
     assert [algorithm.name for algorithm in builder.build()] == ["ring_shift"]
     with pytest.raises(TypeError, match="capsule must be"):
         mscclpp.Algorithm.create_from_native_capsule(shift)
-
-
-@needs("torch")
-def test_the_example_with_a_custom_collective():
-    results = run_python(2, [EXAMPLES / "custom_collective.py"])
-    assert results == [(0, f"rank {rank} has the input of rank {1 - rank}\n") for rank in range(2)]
 
 
 def test_the_cache_follows_source_headers_and_flags(tmp_path, monkeypatch):

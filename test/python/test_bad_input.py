@@ -22,7 +22,7 @@ def test_bad_arguments_on_one_rank_leave_the_communicator_usable(comm):
         raises(TypeError, "tensor must be a .* not list", comm.all_reduce, [1.0])
         raises(TypeError, "out has the type float64", comm.all_reduce, square, out=array(np.ones((4, 4))))
         raises(TypeError, "tensor has the type bool, which can be moved", comm.all_reduce, array([True]))
-        raises(TypeError, "out must be an array", comm.all_gather, square, None)
+        raises(TypeError, "out must be a .* not NoneType", comm.scatter, square, None, 0)
         raises(ValueError, r"out has the shape \(16,\)", comm.all_reduce, square, out=square.reshape(16))
         raises(ValueError, r"out has the shape \(4, 4\).*\(2, 4\) or \(8,\)", comm.all_gather, square[0], square)
         raises(ValueError, "tensor has the shape", comm.reduce_scatter, square, square[0])

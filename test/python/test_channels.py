@@ -7,15 +7,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ranks import assert_equal, emulator_only, needs, on_ranks
+from ranks import (
+    address_of,
+    assert_equal,
+    emulator_only,
+    needs,
+    needs_buffers,
+    on_ranks,
+    use_own_device,
+    wait_for_the_device,
+)
 
 import mscclpp
 
-pytestmark = emulator_only  # The buffers are read and written as NumPy arrays.
+pytestmark = needs_buffers
 
 
 def connect(transport):
-    mscclpp.set_device(int(os.environ["RANK"]))
+    use_own_device()
     group = mscclpp.CommGroup()
     peer = 1 - group.my_rank
     return group, peer, group.make_connection([peer], transport)
@@ -91,6 +100,7 @@ def test_kernels_use_the_channels_that_python_makes():
     ]
     for case, (kernel, inbox, channels) in enumerate(cases, 1):
         tensor[:4] = 10 * case + group.my_rank
+        wait_for_the_device()
         group.barrier()
         kernel(channels[peer].device_handle().raw, 16)
         group.communicator.check_error()
@@ -104,8 +114,9 @@ def test_the_host_writes_and_signals():
     group, peer, connections = connect(mscclpp.Transport.CudaIpc)
     tensor = mscclpp.GpuBuffer(2, np.int64)
     tensor[0] = 5 + group.my_rank
+    wait_for_the_device()
     memories = group.register_tensor_with_connections(tensor, connections)
-    assert memories[group.my_rank].data() == tensor.ctypes.data
+    assert memories[group.my_rank].data() == address_of(tensor)
     semaphore = mscclpp.Host2HostSemaphore(group.make_semaphores(connections)[peer])
     connections[peer].write(memories[peer], 8, memories[group.my_rank], 0, 8)
     semaphore.signal()
@@ -117,6 +128,7 @@ def test_the_host_writes_and_signals():
     group.barrier()
 
 
+@emulator_only
 @on_ranks(2)
 def test_a_switch_binds_a_buffer():
     group, _, _ = connect(mscclpp.Transport.CudaIpc)

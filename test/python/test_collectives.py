@@ -134,3 +134,12 @@ def test_a_window_lives_as_long_as_its_array(comm):
     comm.all_reduce(tensor[1:], algorithm="allreduce_zero_copy")
     comm.close()
     assert_equal(tensor, [[comm.rank + 1] * 100, [3] * 100, [3] * 100])
+
+
+@on_ranks(2)
+def test_without_out_the_result_is_a_new_array(comm):
+    gathered = comm.all_gather(array([comm.rank, 7], np.int32))
+    assert_equal(gathered, [[0, 7], [1, 7]])
+    assert_equal(comm.reduce_scatter(gathered), [[2 * comm.rank, 14]])
+    on_root = comm.gather(array(comm.rank + 0.5), None, 1)
+    assert on_root is None if comm.rank == 0 else on_root.tolist() == [0.5, 1.5]

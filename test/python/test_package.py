@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The choice of a back end, what the package holds, and the example."""
+"""The choice of a back end, and what the package holds."""
 
 import ast
 import os
@@ -8,11 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ranks import emulator_only, run_python
+import pytest
 
 import mscclpp
-
-ROOT = Path(__file__).parents[2]
 
 
 def python(*arguments, **variables):
@@ -80,7 +78,26 @@ def test_the_command_runs_the_benchmark():
     assert re.search(r"allreduce_\w+ .* ok", result.stdout)
 
 
-@emulator_only
-def test_the_example():
-    results = run_python(3, [ROOT / "examples/python/collectives.py"])
-    assert results == [(0, f"rank {rank}: sum 6.0, from the left {(rank - 1) % 3}.0\n") for rank in range(3)]
+def test_the_settings_as_they_were_read():
+    script = (
+        "import mscclpp; settings = mscclpp.env(); print(settings.log_level, settings.timeout, settings.graph_mixing)"
+    )
+    assert python("-c", script, MSCCLPP_LOG_LEVEL="warn", MSCCLPP_TIMEOUT="2.5").stdout == "WARN 2.5 None\n"
+
+
+def test_a_thread_moves_to_the_node_of_its_gpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(mscclpp.numa, "_SYSTEM", tmp_path)
+    assert mscclpp.numa.get_device_numa_node(0) == -1
+    allowed = os.sched_getaffinity(0)
+    device = tmp_path / "bus/pci/devices" / mscclpp._native.pci_bus_id(0).lower()
+    device.mkdir(parents=True)
+    (device / "numa_node").write_text("3\n")
+    for name in ("cpulist", f"cpu{max(allowed)}", "cpu99999"):
+        (tmp_path / "devices/system/node/node3" / name).mkdir(parents=True)
+    try:
+        mscclpp.numa.numa_bind(mscclpp.numa.get_device_numa_node(0))
+        assert os.sched_getaffinity(0) == {max(allowed)}
+    finally:
+        os.sched_setaffinity(0, allowed)
+    with pytest.raises(ValueError, match="node is 4"):
+        mscclpp.numa.numa_bind(4)

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: MIT
+"""The torch.distributed backend "mscclpp", and collectives that torch.compile can trace. See docs/torch.md."""
+
+from .. import _torch_entry
+from .ops import all_gather, all_reduce, all_to_all, broadcast, reduce_scatter
+from .process_group import Options, ProcessGroup, communicator_of
+
+__all__ = [
+    "Options",
+    "ProcessGroup",
+    "all_gather",
+    "all_reduce",
+    "all_to_all",
+    "broadcast",
+    "communicator_of",
+    "reduce_scatter",
+]
+
+_torch_entry.register()
