@@ -32,6 +32,9 @@ using AlgorithmsByCollective = std::unordered_map<std::string, AlgorithmsByName>
 using AlgoSelectFunc = std::function<std::shared_ptr<Algorithm>(const AlgorithmsByCollective& algorithms,
                                                                 const CollectiveRequest& request)>;
 
+/// The tag of the plans that came from MSCCLPP_PLAN_DIR.
+inline constexpr char PlanDirTag[] = "plan_dir";
+
 /// Reading and selecting may happen on several threads at once; changes may not.
 class MSCCLPP_API AlgorithmCollection {
  public:
@@ -57,17 +60,24 @@ class MSCCLPP_API AlgorithmCollection {
   /// What the selector picks, else what the fallback selector picks, else null.
   [[nodiscard]] std::shared_ptr<Algorithm> selectAlgorithm(const CollectiveRequest& request) const;
 
-  /// The selectors' pick, else the algorithm with the lowest estimate among those that take the call and are no looser
-  /// than `allowed`. Throws Error(InvalidUsage), with each algorithm's reason, if there is none.
+  /// The selectors' pick, else the first plan by name that takes the call, else the algorithm with the lowest estimate
+  /// among those that take it and are no looser than `allowed`. Where there is a selector, only plans with the tag
+  /// PlanDirTag run without being picked. Throws Error(InvalidUsage), with each algorithm's reason, if there is none.
   [[nodiscard]] std::shared_ptr<Algorithm> select(const std::shared_ptr<Communicator>& comm, const CollectiveCall& call,
                                                   Numerics allowed = Numerics::Exact) const;
 
  private:
+  class PlanLog;
+
+  [[nodiscard]] std::shared_ptr<Algorithm> selectPlan(const std::shared_ptr<Communicator>& comm,
+                                                      const CollectiveCall& call) const;
+
   AlgorithmsByCollective algorithms_;
   /// The same by Collective, in order of name: a call looks up no string, and ties fall alike on all ranks.
   std::array<std::vector<std::shared_ptr<Algorithm>>, static_cast<size_t>(Collective::Custom) + 1> candidates_;
   AlgoSelectFunc selector_;
   AlgoSelectFunc fallback_;
+  std::shared_ptr<PlanLog> planLog_;  ///< Null until there is a plan.
 };
 
 MSCCLPP_NAMESPACE_END

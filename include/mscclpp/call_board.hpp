@@ -19,6 +19,7 @@ class MSCCLPP_API CallBoard {
   static std::shared_ptr<CallBoard> of(Communicator& comm, uint64_t firstCall = 0);
 
   [[nodiscard]] int device() const { return device_; }
+  [[nodiscard]] uint64_t firstCall() const { return firstCall_; }
 
   /// What a kernel needs for its CallScope.
   [[nodiscard]] CallTicket ticket(const CallSummary& summary) const;
@@ -33,6 +34,7 @@ class MSCCLPP_API CallBoard {
   SharedBuffer memory_;
   CallTicket blank_{};
   int device_ = 0;
+  uint64_t firstCall_;
 };
 
 MSCCLPP_NAMESPACE_END

@@ -28,6 +28,7 @@ struct Env {
   bool fastNumerics = false;        ///< MSCCLPP_NUMERICS is "fast".
   std::optional<bool> graphMixing;  ///< MSCCLPP_GRAPH_MIXING
   std::string algorithm;            ///< MSCCLPP_ALGORITHM: names in lower case, joined by commas without spaces.
+  std::string planDir;              ///< MSCCLPP_PLAN_DIR
 };
 
 /// Reads the environment afresh. Throws Error(InvalidArgument), naming the variable, if a value is unreadable.

@@ -49,4 +49,8 @@ class MSCCLPP_API Topology {
   std::vector<std::vector<int>> hosts_;
 };
 
+/// Collective: this rank's transport between hosts, for the current device. It is RDMA if every rank has that, unless
+/// MSCCLPP_TRANSPORT decides.
+MSCCLPP_API Transport agreeOnNetwork(Bootstrap& bootstrap);
+
 MSCCLPP_NAMESPACE_END

@@ -4,7 +4,10 @@
 #include <algorithm>
 #include <map>
 #include <mscclpp/algorithm_collection.hpp>
+#include <mscclpp/log.hpp>
 #include <mscclpp/topology.hpp>
+#include <mutex>
+#include <set>
 
 #include "core/algorithm/call_terms.hpp"
 
@@ -59,6 +62,29 @@ AlgorithmsByName customAlgorithms(const AlgorithmsByCollective& all) {
 
 }  // namespace
 
+/// Says what became of each plan in a call, once for each distinct text.
+class AlgorithmCollection::PlanLog {
+ public:
+  /// An empty `reason` means that the plan runs.
+  void note(const Algorithm& plan, const CollectiveCall& call, int ranks, const std::string& reason) {
+    const LogLevel level = reason.empty() ? LogLevel::Info : LogLevel::Warn;
+    if (!logEnabled(level, "plan")) return;
+    const std::string subject = fmt::format("{} of {} bytes", toString(call.collective), messageBytes(call, ranks));
+    const std::string text = reason.empty()
+                                 ? fmt::format("the plan {} runs {}", plan.name(), subject)
+                                 : fmt::format("the plan {} is passed over for {}: {}", plan.name(), subject, reason);
+    const std::lock_guard lock(mutex_);
+    if (said_.size() == MostRemembered) said_.clear();
+    if (said_.insert(text).second) log(level, "plan", text);
+  }
+
+ private:
+  static constexpr size_t MostRemembered = 4096;
+
+  std::mutex mutex_;
+  std::set<std::string> said_;
+};
+
 CollectiveBufferMode CollectiveRequest::bufferMode() const {
   CollectiveCall call{.collective = collectiveNamed(collective), .input = inputBuffer, .output = outputBuffer};
   call.count = countOfMessage(call, messageSize, worldSize);
@@ -68,6 +94,7 @@ CollectiveBufferMode CollectiveRequest::bufferMode() const {
 void AlgorithmCollection::registerAlgorithm(const std::string& collective, const std::string& name,
                                             std::shared_ptr<Algorithm> algorithm) {
   if (!algorithm) throw Error(fmt::format("the algorithm '{}' is null", name), ErrorCode::InvalidArgument);
+  if (algorithm->type() == AlgorithmType::DSL && !planLog_) planLog_ = std::make_shared<PlanLog>();
   AlgorithmsByName& byName = algorithms_[collective];
   byName[name] = std::move(algorithm);
 
@@ -131,11 +158,31 @@ std::shared_ptr<Algorithm> AlgorithmCollection::selectAlgorithm(const Collective
   return picked || !fallback_ ? picked : fallback_(algorithms_, request);
 }
 
+std::shared_ptr<Algorithm> AlgorithmCollection::selectPlan(const std::shared_ptr<Communicator>& comm,
+                                                           const CollectiveCall& call) const {
+  // Custom collectives differ in what they do, so only a name or a selector can choose among them.
+  if (!planLog_ || call.collective == Collective::Custom) return nullptr;
+  const auto whyNot = [&](const Algorithm& plan) -> std::string {
+    if ((selector_ || fallback_) && !plan.tags().contains(PlanDirTag)) return "the selector did not pick it";
+    return call.count == 0 ? "there is nothing to move" : plan.whyNot(comm, call);
+  };
+  std::shared_ptr<Algorithm> chosen;
+  for (const auto& candidate : candidates_.at(static_cast<size_t>(call.collective))) {
+    if (candidate->type() != AlgorithmType::DSL) continue;
+    if (chosen && !logEnabled(LogLevel::Warn, "plan")) break;
+    const std::string reason = chosen ? chosen->name() + " comes first by name" : whyNot(*candidate);
+    planLog_->note(*candidate, call, comm->bootstrap()->getNranks(), reason);
+    if (reason.empty()) chosen = candidate;
+  }
+  return chosen;
+}
+
 std::shared_ptr<Algorithm> AlgorithmCollection::select(const std::shared_ptr<Communicator>& comm,
                                                        const CollectiveCall& call, Numerics allowed) const {
   if (selector_ || fallback_) {
     if (auto picked = selectAlgorithm(requestFor(*comm, call))) return picked;
   }
+  if (auto plan = selectPlan(comm, call)) return plan;
   const Algorithms& candidates = candidates_.at(static_cast<size_t>(call.collective));
   const std::shared_ptr<Algorithm>* best = nullptr;
   double lowest = NoEstimate;

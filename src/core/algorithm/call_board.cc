@@ -21,7 +21,8 @@ std::shared_ptr<CallBoard> CallBoard::of(Communicator& comm, uint64_t firstCall)
 CallBoard::CallBoard(Communicator& comm, const Topology& topology, uint64_t firstCall)
     : connections_(comm.connectAll(Transport::CudaIpc, topology.localRanks())),
       memory_(comm, sizeof(CallBoardMemory) + sizeof(int) * (topology.localRanks().size() + topology.ranks())),
-      device_(connections_[topology.rank()].localDevice().id) {
+      device_(connections_[topology.rank()].localDevice().id),
+      firstCall_(firstCall) {
   const std::vector<int>& local = topology.localRanks();
   std::vector<int> seats = local;
   for (int rank = 0; rank < topology.ranks(); ++rank) seats.push_back(rank);

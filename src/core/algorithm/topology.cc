@@ -2,10 +2,23 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <mscclpp/env.hpp>
+#include <mscclpp/infiniband.hpp>
 #include <mscclpp/topology.hpp>
 #include <mscclpp/utils.hpp>
 
 MSCCLPP_NAMESPACE_BEGIN
+namespace {
+
+enum class Wish : uint8_t { Ethernet, RdmaIfAllHaveIt, Rdma };
+
+Wish readWish() {
+  const std::string setting = readEnv().transport;
+  if (setting == "IB") return Wish::Rdma;
+  return setting.empty() && getIBDeviceCount() > 0 ? Wish::RdmaIfAllHaveIt : Wish::Ethernet;
+}
+
+}  // namespace
 
 std::shared_ptr<const Topology> Topology::of(Communicator& comm, int pretendedHost) {
   return comm.attachment<Topology>(
@@ -32,6 +45,24 @@ Topology::Topology(Bootstrap& bootstrap, int pretendedHost) : rank_(bootstrap.ge
   const auto [fewest, most] = std::ranges::minmax_element(hosts_, {}, &std::vector<int>::size);
   fewest_ = static_cast<int>(fewest->size());
   most_ = static_cast<int>(most->size());
+}
+
+Transport agreeOnNetwork(Bootstrap& bootstrap) {
+  std::vector<Wish> wishes(bootstrap.getNranks());
+  bootstrap.together([&] { wishes[bootstrap.getRank()] = readWish(); });
+  bootstrap.allGather(wishes.data(), sizeof(Wish));
+  Transport transport = Transport::Ethernet;
+  bootstrap.together([&] {
+    const auto lacking = std::ranges::find(wishes, Wish::Ethernet);
+    if (lacking == wishes.end()) {
+      transport = nearestIBTransport();
+    } else if (wishes[bootstrap.getRank()] == Wish::Rdma) {
+      throw Error("MSCCLPP_TRANSPORT asks for RDMA, but rank " + std::to_string(lacking - wishes.begin()) +
+                      " has no such device or asks for Ethernet",
+                  ErrorCode::InvalidUsage);
+    }
+  });
+  return transport;
 }
 
 MSCCLPP_NAMESPACE_END

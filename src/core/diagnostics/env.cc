@@ -130,6 +130,7 @@ Env readEnv() {
   result.fastNumerics = asFastNumerics(Setting("MSCCLPP_NUMERICS"));
   result.graphMixing = asSwitch(Setting("MSCCLPP_GRAPH_MIXING"));
   result.algorithm = text::join(text::splitList(text::lower(text::variable("MSCCLPP_ALGORITHM"))), ",");
+  result.planDir = text::variable("MSCCLPP_PLAN_DIR");
   return result;
 }
 

@@ -65,7 +65,8 @@ Workspace::Workspace(Communicator& comm, const CollectivesOptions& options)
       board_(CallBoard::of(comm, options.firstCall)),
       windows_(WindowRegistry::of(comm)),
       scratch_(comm, team_.layout.bytes),
-      transfers_(comm, settings_, options.firstCall) {
+      transfers_(comm, settings_, options.firstCall),
+      needs_(LaunchNeeds::of(comm)) {
   for (const int peer : topology_->localRanks()) team_.scratch[topology_->indexOf(peer)] = scratch_.at(peer);
   team_.own = scratch_.at(rank());
   if (topology_->hosts() > 1) network_ = std::make_unique<Network>(comm, settings_);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <mscclpp/call_board.hpp>
+#include <mscclpp/launch_needs.hpp>
 #include <mscclpp/window.hpp>
 
 #include "ext/collectives/device/team.hpp"
@@ -47,16 +48,9 @@ class Workspace {
   [[nodiscard]] const Hierarchy& hierarchy() const { return network_->hierarchy; }
   [[nodiscard]] RemoteTransfers& remoteTransfers() const { return network_->transfers; }
 
-  /// Names an object that must outlive the launch being enqueued: until it has finished, or its graph is gone. The
-  /// front end collects them after each launch. Without a front end they last as long as the workspace.
-  void keepAlive(std::shared_ptr<void> object) const {
-    if (object && std::ranges::find(pendingObjects_, object) == pendingObjects_.end()) {
-      pendingObjects_.push_back(std::move(object));
-    }
-  }
-
-  /// What keepAlive() has been given, each object once, since the front end last emptied this list.
-  [[nodiscard]] std::vector<std::shared_ptr<void>>& pendingObjects() const { return pendingObjects_; }
+  /// See LaunchNeeds.
+  void keepAlive(std::shared_ptr<void> object) const { needs_->keepAlive(std::move(object)); }
+  [[nodiscard]] std::vector<std::shared_ptr<void>>& pendingObjects() const { return needs_->pending(); }
 
  private:
   struct Network {
@@ -77,7 +71,7 @@ class Workspace {
   SharedBuffer scratch_;
   TransferScratch transfers_;
   std::unique_ptr<Network> network_;
-  mutable std::vector<std::shared_ptr<void>> pendingObjects_;
+  std::shared_ptr<LaunchNeeds> needs_;
 };
 
 }  // namespace builtin

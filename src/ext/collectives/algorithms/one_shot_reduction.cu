@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // The kernel and algorithm of a reduction in one shot.
+#include <mscclpp/builtin/any_reducer.hpp>
 #include "ext/collectives/algorithms/catalog.hpp"
-#include "ext/collectives/device/any_reducer.hpp"
 #include "ext/collectives/device/one_shot.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -25,7 +25,7 @@ class OneShotReduction : public BuiltInAlgorithm {
   [[nodiscard]] PacketMethod packetMethod() const override { return PacketMethod::OneShot; }
 
   void loadKernels() const override {
-    forEachReducer([]<typename Reducer>(std::type_identity<Reducer>) { loadKernel(oneShotReduction<Reducer>); });
+    forEachReducer([]<typename Reducer>(ReducerTag<Reducer>) { loadKernel(oneShotReduction<Reducer>); });
   }
 
  private:
@@ -44,7 +44,7 @@ class OneShotReduction : public BuiltInAlgorithm {
 
   void enqueue(const Workspace& workspace, const CollectiveCall& call) const override {
     const auto job = OneShot::of(call, workspace.ranks());
-    withReducer(call.type, call.op, [&]<typename Reducer>(std::type_identity<Reducer>) {
+    withReducer(call.type, call.op, [&]<typename Reducer>(ReducerTag<Reducer>) {
       launchKernel(oneShotReduction<Reducer>, workspace, call,
                    shapeFor(workspace, call, job.needs(workspace.ranks()).warps), job);
     });

@@ -4,8 +4,8 @@
 // small ones run side by side; one that touches an earlier one's buffers first waits for the whole grid.
 #include <algorithm>
 
+#include <mscclpp/builtin/any_reducer.hpp>
 #include "ext/collectives/algorithms/shared_launch.hpp"
-#include "ext/collectives/device/any_reducer.hpp"
 #include "ext/collectives/device/one_shot.hpp"
 #include "ext/collectives/device/packet_exchange.hpp"
 #include "ext/collectives/device/two_shot.hpp"

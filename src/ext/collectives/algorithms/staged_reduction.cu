@@ -4,11 +4,11 @@
 //
 // A slot holds a chunk from each rank and then the result. Where this rank's own chunk is not whole aligned vectors it
 // goes through the slot like a peer's, so the reduction itself never meets a ragged buffer.
+#include <mscclpp/builtin/any_reducer.hpp>
+#include <mscclpp/builtin/rows.hpp>
 #include "ext/collectives/algorithms/catalog.hpp"
-#include "ext/collectives/device/any_reducer.hpp"
 #include "ext/collectives/device/jobs.hpp"
 #include "ext/collectives/device/lane.hpp"
-#include "ext/collectives/device/rows.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
@@ -131,7 +131,7 @@ class StagedReduction : public BuiltInAlgorithm {
       : BuiltInAlgorithm(collective, collective == Collective::Broadcast ? "relayed" : "staged") {}
 
   void loadKernels() const override {
-    forEachReducer([]<typename Reducer>(std::type_identity<Reducer>) { loadKernel(stagedReduction<Reducer>); });
+    forEachReducer([]<typename Reducer>(ReducerTag<Reducer>) { loadKernel(stagedReduction<Reducer>); });
     loadKernel(stagedReduction<Identity>);
   }
 
@@ -168,7 +168,7 @@ class StagedReduction : public BuiltInAlgorithm {
       launchKernel(stagedReduction<Identity>, workspace, call, shape, job);
       return;
     }
-    withReducer(call.type, call.op, [&]<typename Reducer>(std::type_identity<Reducer>) {
+    withReducer(call.type, call.op, [&]<typename Reducer>(ReducerTag<Reducer>) {
       launchKernel(stagedReduction<Reducer>, workspace, call, shape, job);
     });
   }

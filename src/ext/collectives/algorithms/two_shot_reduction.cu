@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // The kernel and algorithm of a reduction in two shots.
+#include <mscclpp/builtin/any_reducer.hpp>
 #include "ext/collectives/algorithms/catalog.hpp"
-#include "ext/collectives/device/any_reducer.hpp"
 #include "ext/collectives/device/even_two_shot.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
 std::optional<LaunchShape> evenShape(const Workspace& workspace, const CollectiveCall& call, const TwoShot& job,
                                      int blocks) {
   const bool isFloatSum =
-      withReducer(call.type, call.op, []<typename Reducer>(std::type_identity<Reducer>) { return Reducer::Unrolls; });
+      withReducer(call.type, call.op, []<typename Reducer>(ReducerTag<Reducer>) { return Reducer::Unrolls; });
   if (!isFloatSum || !isEven(job, workspace.ranks())) return std::nullopt;
   CollectiveCall shaped = call;
   shaped.shape.blocks = blocks;
@@ -53,7 +53,7 @@ class TwoShotReduction : public BuiltInAlgorithm {
   [[nodiscard]] PacketMethod packetMethod() const override { return PacketMethod::TwoShot; }
 
   void loadKernels() const override {
-    forEachReducer([]<typename Reducer>(std::type_identity<Reducer>) {
+    forEachReducer([]<typename Reducer>(ReducerTag<Reducer>) {
       loadKernel(twoShotReduction<Reducer>);
       if constexpr (Reducer::Unrolls) loadKernel(evenTwoShotReduction<Reducer>);
     });
@@ -83,7 +83,7 @@ class TwoShotReduction : public BuiltInAlgorithm {
     const auto even = evenShape(workspace, call, job, shape.blocks);
     const bool isAligned =
         (reinterpret_cast<uintptr_t>(call.input) | reinterpret_cast<uintptr_t>(call.output)) % 8 == 0;
-    withReducer(call.type, call.op, [&]<typename Reducer>(std::type_identity<Reducer>) {
+    withReducer(call.type, call.op, [&]<typename Reducer>(ReducerTag<Reducer>) {
       if constexpr (Reducer::Unrolls) {
         if (even && isAligned) {
           launchKernel(evenTwoShotReduction<Reducer>, workspace, call, *even, job);

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 // On windows: each rank reads its slice straight from every input, reduces it, and writes it straight to the outputs.
+#include <mscclpp/builtin/any_reducer.hpp>
+#include <mscclpp/builtin/rows.hpp>
 #include "ext/collectives/algorithms/catalog.hpp"
 #include "ext/collectives/algorithms/zero_copy.hpp"
-#include "ext/collectives/device/any_reducer.hpp"
 #include "ext/collectives/device/jobs.hpp"
-#include "ext/collectives/device/rows.hpp"
 #include "ext/collectives/device/tiles.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -115,7 +115,7 @@ class ZeroCopyReduction : public ZeroCopyAlgorithm {
   explicit ZeroCopyReduction(Collective collective) : ZeroCopyAlgorithm(collective) {}
 
   void loadKernels() const override {
-    forEachReducer([]<typename Reducer>(std::type_identity<Reducer>) { loadKernel(zeroCopyReduction<Reducer>); });
+    forEachReducer([]<typename Reducer>(ReducerTag<Reducer>) { loadKernel(zeroCopyReduction<Reducer>); });
   }
 
  private:
@@ -138,7 +138,7 @@ class ZeroCopyReduction : public ZeroCopyAlgorithm {
                               .toEveryone = slices.receivers == Everyone,
                               .tileBytes = tileBytesFor(sizeOf(call.type)),
                               .rule = ReduceRule::of(call, workspace.ranks())};
-    withReducer(call.type, call.op, [&]<typename Reducer>(std::type_identity<Reducer>) {
+    withReducer(call.type, call.op, [&]<typename Reducer>(ReducerTag<Reducer>) {
       launchKernel(zeroCopyReduction<Reducer>, workspace, call, shape, job, located.windowIds);
     });
   }

@@ -8,7 +8,7 @@
 // in the half that is resting, once its CallScope has shown that the readers of that half are done.
 #pragma once
 
-#include "ext/collectives/device/reducers.hpp"
+#include <mscclpp/builtin/reducers.hpp>
 #include "ext/collectives/device/tiles.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN

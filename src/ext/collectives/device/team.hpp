@@ -2,6 +2,7 @@
 // The ranks' scratch memory as the built-in kernels see it.
 #pragma once
 
+#include <mscclpp/builtin/warps.hpp>
 #include <mscclpp/call_board_device.hpp>
 #include <mscclpp/concurrency_device.hpp>
 #include <mscclpp/memory_channel_device.hpp>
@@ -12,32 +13,6 @@ namespace builtin {
 /// The largest block. Two fit on a multiprocessor, which leaves room for a second communicator.
 inline constexpr int MaxThreads = 512;
 inline constexpr int BlocksPerMultiprocessor = 2;
-
-inline constexpr uint32_t CacheLine = 128;
-inline constexpr uint32_t VectorBytes = 16;
-/// What a warp moves with one instruction.
-inline constexpr uint32_t RowBytes = WarpThreads * VectorBytes;
-
-template <typename T>
-MSCCLPP_HOST_DEVICE_INLINE constexpr T divideUp(T value, std::common_type_t<T> divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-template <typename T>
-MSCCLPP_HOST_DEVICE_INLINE constexpr T roundUp(T value, std::common_type_t<T> multiple) {
-  return divideUp(value, multiple) * multiple;
-}
-
-template <typename T>
-MSCCLPP_HOST_DEVICE_INLINE constexpr T smaller(T left, std::common_type_t<T> right) {
-  return left < right ? left : right;
-}
-
-/// How much of [offset, offset + limit) lies within `total` bytes.
-template <typename T>
-MSCCLPP_HOST_DEVICE_INLINE constexpr T bytesWithin(T total, std::common_type_t<T> offset, std::common_type_t<T> limit) {
-  return offset < total ? smaller<T>(total - offset, limit) : 0;
-}
 
 struct ScratchHeader {
   LaunchCounter packetRounds;
@@ -101,14 +76,6 @@ MSCCLPP_HOST_DEVICE_INLINE constexpr bool includes(int who, int rank) { return w
 MSCCLPP_DEVICE_INLINE int nthPeer(int rank, int ranks, int nth) {
   const int peer = rank + 1 + nth;
   return peer < ranks ? peer : peer - ranks;
-}
-
-MSCCLPP_DEVICE_INLINE uint32_t laneInWarp() { return threadIdx.x % WarpThreads; }
-MSCCLPP_DEVICE_INLINE uint32_t warpInBlock() { return threadIdx.x / WarpThreads; }
-MSCCLPP_DEVICE_INLINE uint32_t warpsInBlock() { return blockDim.x / WarpThreads; }
-
-MSCCLPP_DEVICE_INLINE bool isAligned(const void* pointer, uint32_t alignment) {
-  return reinterpret_cast<uintptr_t>(pointer) % alignment == 0;
 }
 #endif
 

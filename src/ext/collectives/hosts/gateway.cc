@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "ext/collectives/hosts/gateway.hpp"
 
-#include <algorithm>
 #include <climits>
-#include <mscclpp/env.hpp>
-#include <mscclpp/infiniband.hpp>
+#include <mscclpp/topology.hpp>
 #include <utility>
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -14,31 +12,11 @@ namespace {
 /// Keeps these messages apart from those of a user who shares the Communicator.
 constexpr int Tag = INT_MIN + 1;
 
-enum class Wish : uint8_t { Ethernet, RdmaIfAllHaveIt, Rdma };
-
-Wish readWish() {
-  const std::string setting = readEnv().transport;
-  if (setting == "IB") return Wish::Rdma;
-  return setting.empty() && getIBDeviceCount() > 0 ? Wish::RdmaIfAllHaveIt : Wish::Ethernet;
-}
-
 }  // namespace
 
-Gateway::Gateway(Communicator& comm) {
-  Bootstrap& bootstrap = *comm.bootstrap();
-  std::vector<Wish> wishes(bootstrap.getNranks());
-  bootstrap.together([&] { wishes[bootstrap.getRank()] = readWish(); });
-  bootstrap.allGather(wishes.data(), sizeof(Wish));
-  bootstrap.together([&] {
+Gateway::Gateway(Communicator& comm) : transport_(agreeOnNetwork(*comm.bootstrap())) {
+  comm.bootstrap()->together([&] {
     MSCCLPP_CUDATHROW(cudaGetDevice(&device_));
-    const auto lacking = std::ranges::find(wishes, Wish::Ethernet);
-    if (lacking == wishes.end()) {
-      transport_ = nearestIBTransport(device_);
-    } else if (wishes[bootstrap.getRank()] == Wish::Rdma) {
-      throw Error("MSCCLPP_TRANSPORT asks for RDMA, but rank " + std::to_string(lacking - wishes.begin()) +
-                      " has no such device or asks for Ethernet",
-                  ErrorCode::InvalidUsage);
-    }
     proxy_ = std::make_unique<ProxyService>();
     proxy_->startProxy(true);
   });

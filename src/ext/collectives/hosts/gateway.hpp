@@ -23,7 +23,7 @@ class Gateway {
     RegisteredMemory peerMemory;
   };
 
-  /// Collective, on the current device. It takes RDMA if every rank has it, unless MSCCLPP_TRANSPORT decides.
+  /// Collective, on the current device.
   explicit Gateway(Communicator& comm);
 
   [[nodiscard]] bool usesRdma() const { return transport_ != Transport::Ethernet; }
@@ -39,7 +39,7 @@ class Gateway {
 
  private:
   int device_ = 0;
-  Transport transport_ = Transport::Ethernet;
+  Transport transport_;
   std::unique_ptr<ProxyService> proxy_;
   std::vector<SemaphoreId> channels_;
 };

@@ -11,7 +11,7 @@
 // A slot holds this rank's partial result for itself, and then for each client a chunk from each rank of the host and
 // the result. A message holds a partial result, and then a result. The low-latency form saves the second flight: every
 // host cuts the input into the same few slices, which its first ranks own.
-#include "ext/collectives/device/any_reducer.hpp"
+#include <mscclpp/builtin/any_reducer.hpp>
 #include "ext/collectives/device/jobs.hpp"
 #include "ext/collectives/hosts/hierarchical_algorithm.hpp"
 #include "ext/collectives/hosts/mail.hpp"
@@ -252,7 +252,7 @@ class HierarchicalReduction : public HierarchicalAlgorithm {
         crossing_(crossing) {}
 
   void loadKernels() const override {
-    forEachReducer([]<typename Reducer>(std::type_identity<Reducer>) { loadKernel(hierarchicalReduction<Reducer>); });
+    forEachReducer([]<typename Reducer>(ReducerTag<Reducer>) { loadKernel(hierarchicalReduction<Reducer>); });
   }
 
  private:
@@ -311,7 +311,7 @@ class HierarchicalReduction : public HierarchicalAlgorithm {
   void enqueue(const Workspace& workspace, const CollectiveCall& call) const override {
     const auto planned = plan(workspace, call);
     const ReduceRule& rule = planned.first.overall;
-    withReducer(rule.type, rule.op, [&]<typename Reducer>(std::type_identity<Reducer>) {
+    withReducer(rule.type, rule.op, [&]<typename Reducer>(ReducerTag<Reducer>) {
       launchKernel(hierarchicalReduction<Reducer>, workspace, call, planned.second, planned.first);
     });
   }

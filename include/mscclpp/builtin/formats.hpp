@@ -6,6 +6,7 @@
 #include <mscclpp/arch/floats.hpp>
 #include <type_traits>
 
+#if defined(MSCCLPP_DEVICE_COMPILE)
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 
@@ -74,3 +75,4 @@ using Float32Format = PlainFormat<float>;
 
 }  // namespace builtin
 MSCCLPP_NAMESPACE_END
+#endif

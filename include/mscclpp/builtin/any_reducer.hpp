@@ -2,8 +2,9 @@
 // The reducer for every type and op, and the choice between it and the faster ones.
 #pragma once
 
-#include "ext/collectives/device/reducers.hpp"
+#include <mscclpp/builtin/reducers.hpp>
 
+#if defined(MSCCLPP_DEVICE_COMPILE)
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 
@@ -195,15 +196,18 @@ class AnyReducer {
   const uint64_t* scalars_;
 };
 
-/// The one dispatch on type and op: calls `visit` with the std::type_identity of the reducer for them.
+template <typename Reducer>
+struct ReducerTag {};
+
+/// The one dispatch on type and op: calls `visit` with the ReducerTag of the reducer for them.
 template <typename Visit>
 auto withReducer(DataType type, ReduceOp op, Visit visit) {
   if (op == ReduceOp::Sum || op == ReduceOp::Average) {
-    if (type == DataType::BFloat16) return visit(std::type_identity<FloatSum<BFloat16Format>>{});
-    if (type == DataType::Float16) return visit(std::type_identity<FloatSum<Float16Format>>{});
-    if (type == DataType::Float32) return visit(std::type_identity<FloatSum<Float32Format>>{});
+    if (type == DataType::BFloat16) return visit(ReducerTag<FloatSum<BFloat16Format>>{});
+    if (type == DataType::Float16) return visit(ReducerTag<FloatSum<Float16Format>>{});
+    if (type == DataType::Float32) return visit(ReducerTag<FloatSum<Float32Format>>{});
   }
-  return visit(std::type_identity<AnyReducer>{});
+  return visit(ReducerTag<AnyReducer>{});
 }
 
 /// Visits every reducer that withReducer can pick.
@@ -216,3 +220,4 @@ void forEachReducer(Visit visit) {
 
 }  // namespace builtin
 MSCCLPP_NAMESPACE_END
+#endif

@@ -12,10 +12,10 @@
 #pragma once
 
 #include <mscclpp/arch/memory.hpp>
+#include <mscclpp/builtin/formats.hpp>
 #include <mscclpp/collective_call.hpp>
 
-#include "ext/collectives/device/formats.hpp"
-
+#if defined(MSCCLPP_DEVICE_COMPILE)
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 
@@ -113,3 +113,4 @@ class Identity {
 
 }  // namespace builtin
 MSCCLPP_NAMESPACE_END
+#endif

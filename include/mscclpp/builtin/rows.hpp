@@ -2,9 +2,10 @@
 // One block's reduction of aligned vectors that lie in several places.
 #pragma once
 
-#include "ext/collectives/device/reducers.hpp"
-#include "ext/collectives/device/team.hpp"
+#include <mscclpp/builtin/reducers.hpp>
+#include <mscclpp/builtin/warps.hpp>
 
+#if defined(MSCCLPP_DEVICE_COMPILE)
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 
@@ -70,3 +71,4 @@ MSCCLPP_DEVICE_INLINE void reduceRows(const Reducer& reducer, int ranks, uint32_
 
 }  // namespace builtin
 MSCCLPP_NAMESPACE_END
+#endif
