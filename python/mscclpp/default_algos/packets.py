@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from .._checks import checked_int
 from ..language import AlgoSpec, AllReduce, Buffer, Chunk, CollectiveProgram, PortChannel, Rank, ThreadBlockGroup
+from ..language._model import MOST_BLOCKS
 from ..language.rank import BaseBuffer
 from ._common import channels_from, input_of, output_of, part, require
 
@@ -38,6 +39,8 @@ class _Host:
         self.inputs = {rank: Buffer(rank, spec.collective.input_chunks) for rank in ranks}
         self.results = {rank: Buffer(rank, spec.collective.input_chunks) for rank in ranks}
         blocks = range(max(len(ranks) - 1, 1) * group_size)
+        if len(blocks) > MOST_BLOCKS:
+            raise ValueError(f"thread_block_group_size {group_size} makes more than {MOST_BLOCKS} blocks")
         self.groups = [ThreadBlockGroup(blocks[first : first + group_size]) for first in blocks[::group_size]]
         self.all_blocks = ThreadBlockGroup(blocks)
 

@@ -11,7 +11,7 @@ from ._instances import index_in_instance, with_equal_operands
 from ._model import BufferType, Endpoint, Kind, Operand, Operation
 from ._ordering import Ordering
 from ._recording import RankRecord, Recording
-from ._synchronisation import with_group_barriers, with_needed_nops, without_idle_nops
+from ._synchronisation import with_group_barriers, with_needed_nops, without_idle_nops, without_repeated_nops
 from .utils import AlgoSpec
 
 FORMAT_VERSION = 1
@@ -36,6 +36,8 @@ def _blocks(spec: AlgoSpec, operations: list[Operation]) -> list[list[Operation]
             blocks[block].append(operation)
     if spec.instr_fusion:
         blocks = [fused(ordering, without_idle_nops(ordering, block)) for block in blocks]
+    else:
+        blocks = [without_repeated_nops(block) for block in blocks]
     return [with_needed_nops(ordering, block, number) for number, block in enumerate(blocks)]
 
 

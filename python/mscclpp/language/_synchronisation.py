@@ -118,3 +118,11 @@ def without_idle_nops(ordering: Ordering, operations: list[Operation]) -> list[O
                 continue
         kept.append(operation)
     return kept
+
+
+def without_repeated_nops(operations: list[Operation]) -> list[Operation]:
+    return operations[:1] + [
+        second
+        for first, second in itertools.pairwise(operations)
+        if not (second.name == "nop" and _is_meeting(first) and first.loop is second.loop)
+    ]
