@@ -55,12 +55,14 @@ __all__ = [
     "backend",
     "compile_native",
     "connect_nvls_collective",
+    "default_algos",
     "env",
     "ext",
     "get_include",
     "get_lib",
     "init",
     "is_nvls_supported",
+    "language",
     "numa",
     "set_device",
     "utils",
@@ -70,6 +72,7 @@ __all__ = [
 _torch_entry.register_if_imported()
 
 if TYPE_CHECKING:
+    from . import default_algos, language
     from ._native import (
         Algorithm,
         AlgorithmCollection,
@@ -110,7 +113,7 @@ else:
 
     def __getattr__(name: str) -> object:
         """The rest of __all__ comes from the native module, which the first use loads."""
-        if name in ("torch", "triton"):  # Each imports the library of that name.
+        if name in ("default_algos", "language", "torch", "triton"):  # Too slow to import for everybody.
             return importlib.import_module(f"mscclpp.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'mscclpp' has no attribute {name!r}")
