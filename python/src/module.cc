@@ -65,6 +65,7 @@ void bindModule(py::module_& module) {
   bindBootstrap(module);
   bindCommunicator(module);
   bindChannels(module);
+  bindPlans(module);
   bindAlgorithms(module);
   bindCollectives(module);
 }

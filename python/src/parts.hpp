@@ -13,6 +13,7 @@ void bindCommunicator(pybind11::module_& module);
 void bindCollectives(pybind11::module_& module);
 void bindDlpack(pybind11::module_& module);
 void bindFacts(pybind11::module_& module);
+void bindPlans(pybind11::module_& module);
 
 /// Memory on a device, with whatever keeps it valid.
 struct Allocation {

@@ -6,6 +6,7 @@
 
 #include "cli/bench/bench.hpp"
 #include "cli/outcome.hpp"
+#include "cli/plan/inspect.hpp"
 
 namespace mscclpp::cli {
 namespace {
@@ -67,6 +68,30 @@ void addBench(CLI::App& app, Action& action) {
   bindAction(bench, action, runBench, arguments);
 }
 
+void addPlanVerify(CLI::App& plan, Action& action) {
+  auto arguments = std::make_shared<PlanVerifyArguments>();
+  CLI::App& verify = *plan.add_subcommand("verify", "Look for deadlocks, races and wrong results, without a GPU");
+  verify.add_option("file", arguments->file, "The plan")->required();
+  verify.add_flag("--all", arguments->all, "List every finding, not the first three of each kind");
+  verify.add_flag("--json", arguments->json, "Print one JSON document");
+  bindAction(verify, action, runPlanVerify, arguments);
+}
+
+void addPlanShow(CLI::App& plan, Action& action) {
+  auto arguments = std::make_shared<PlanShowArguments>();
+  CLI::App& show = *plan.add_subcommand("show", "Draw the plan and the verifier's findings as SVG");
+  show.add_option("file", arguments->file, "The plan")->required();
+  show.add_option("-o,--output", arguments->output, "Where to write the picture (default: the standard output)");
+  bindAction(show, action, runPlanShow, arguments);
+}
+
+void addPlan(CLI::App& app, Action& action) {
+  CLI::App& plan = *app.add_subcommand("plan", "Work with a JSON execution plan");
+  plan.require_subcommand(1);
+  addPlanVerify(plan, action);
+  addPlanShow(plan, action);
+}
+
 ExitStatus run(int argc, char** argv) {
   CLI::App app(OnEmulator ? "Communication between GPUs, on the CPU emulator" : "Communication between GPUs",
                ProgramName);
@@ -75,6 +100,7 @@ ExitStatus run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Action action;
   addBench(app, action);
+  addPlan(app, action);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Builds a JsonDocument from nlohmann's parser events, which lets a limit stop the parse where it is passed.
 #include <fmt/core.h>
+#include <iconv.h>
 
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -13,29 +14,19 @@ MSCCLPP_NAMESPACE_BEGIN
 namespace plan {
 namespace {
 
-void appendUtf8(std::string& text, uint32_t point) {
-  const int trailing = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  constexpr std::array<uint32_t, 4> Lead = {0, 0xc0, 0xe0, 0xf0};
-  text += static_cast<char>(Lead[trailing] | point >> (6 * trailing));
-  for (int i = trailing - 1; i >= 0; --i) text += static_cast<char>(0x80 | (point >> (6 * i) & 0x3f));
-}
-
-/// What Windows' shells and editors save as "Unicode". A stray surrogate stays, for the parser to refuse.
-std::string fromUtf16(std::string_view bytes) {
-  const size_t high = bytes[0] == '\xfe' ? 0 : 1;
-  const auto unitAt = [&](size_t i) -> uint32_t {
-    return static_cast<unsigned char>(bytes[i + high]) << 8 | static_cast<unsigned char>(bytes[i + 1 - high]);
-  };
-  std::string text;
-  for (size_t i = 2; i + 1 < bytes.size(); i += 2) {
-    uint32_t point = unitAt(i);
-    if (point >> 10 == 0x36 && i + 3 < bytes.size() && unitAt(i + 2) >> 10 == 0x37) {
-      i += 2;
-      point = 0x10000 + ((point & 0x3ff) << 10 | (unitAt(i) & 0x3ff));
-    }
-    appendUtf8(text, point);
-  }
-  return text;
+/// What Windows' shells and editors save as "Unicode".
+std::optional<std::string> fromUtf16(std::string bytes) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
+  std::string text(bytes.size() * 2, '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  size_t left = bytes.size();
+  size_t room = text.size();
+  iconv(converter, &from, &left, &to, &room);
+  iconv_close(converter);
+  text.resize(text.size() - room);
+  return left == 0 ? std::optional(std::move(text)) : std::nullopt;
 }
 
 /// The parser's message, without its own error number and without the input that it quotes, which may be any bytes.
@@ -124,10 +115,11 @@ JsonDocument::JsonDocument(std::string_view text, std::string origin) : origin_(
   if (text.size() > limits::FileBytes) {
     refuse("$", fmt::format("larger than the limit of {} MiB", limits::FileBytes >> 20));
   }
-  std::string converted;
+  std::optional<std::string> converted;
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    converted = fromUtf16(text);
-    text = converted;
+    converted = fromUtf16(std::string(text));
+    if (!converted) refuse("$", "starts like UTF-16, but cannot be read as that; save it as UTF-8");
+    text = *converted;
   }
   // The parser would take a NUL for the end of the file.
   if (const size_t nul = text.find('\0'); nul != std::string_view::npos) {
