@@ -32,6 +32,7 @@ def with_an_absent_peer(blocks, prepare, kind):
     side = mscclpp.init()
     comm = side.split(0)
     if comm.rank == 0:
+        array([0])  # The first may load torch, which is not what is to be interrupted.
         prepare(comm)
         with pytest.raises(kind):
             blocks(comm)

@@ -11,13 +11,14 @@ from ..collectives import Collectives
 
 Tensors = Sequence[torch.Tensor]
 
+# By number, since hashing one of torch's constants takes a microsecond.
 _OPS = {
-    dist.ReduceOp.SUM: "sum",
-    dist.ReduceOp.PRODUCT: "product",
-    dist.ReduceOp.MIN: "min",
-    dist.ReduceOp.MAX: "max",
-    dist.ReduceOp.AVG: "average",
-    dist.ReduceOp.PREMUL_SUM: "premul_sum",
+    dist.ReduceOp.SUM.value: "sum",
+    dist.ReduceOp.PRODUCT.value: "product",
+    dist.ReduceOp.MIN.value: "min",
+    dist.ReduceOp.MAX.value: "max",
+    dist.ReduceOp.AVG.value: "average",
+    dist.ReduceOp.PREMUL_SUM.value: "premul_sum",
 }
 _OPS_ON_BOOL = {"sum": "max", "product": "min", "min": "min", "max": "max"}
 
@@ -172,7 +173,7 @@ class Call:
         self, source: torch.Tensor, target: torch.Tensor, op: dist.ReduceOp
     ) -> tuple[torch.Tensor, torch.Tensor, str]:
         """The operands and the op that the kernels are to see."""
-        name = _OPS.get(op.op)
+        name = _OPS.get(op.op.value)
         if name == "premul_sum":
             factor = op.__getstate__()[1]
             scaled = source.data * torch.as_tensor(factor, dtype=source.dtype).reshape(())
