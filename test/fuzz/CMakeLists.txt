@@ -1,16 +1,25 @@
 # SPDX-License-Identifier: MIT
-# libFuzzer comes with clang. The target is built only when it is named; docs/transports.md says how to run it.
+# libFuzzer comes with clang. A target is built only when it is named; docs/transports.md and docs/plan_format.md say
+# how to run them.
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR NOT MSCCLPP_BACKEND STREQUAL "emulator")
   return()
 endif()
 
-# The parsers that the library hides. Coverage guides the fuzzer through these.
-set(internals memory/memory_description.cc transport/ethernet/protocol.cc)
-list(TRANSFORM internals PREPEND ${PROJECT_SOURCE_DIR}/src/core/)
-add_executable(parsers_fuzzer_emu EXCLUDE_FROM_ALL parsers_fuzzer.cc ${internals})
-mscclpp_use_internals(parsers_fuzzer)
-target_include_directories(parsers_fuzzer_emu PRIVATE ..)
+# Coverage guides a fuzzer through the library's sources that it compiles itself, which follow its name.
+function(mscclpp_add_fuzzer name)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/src/core/)
+  add_executable(${name}_emu EXCLUDE_FROM_ALL ${name}.cc ${ARGN})
+  mscclpp_use_internals(${name})
+  target_include_directories(${name}_emu PRIVATE ..)
+  set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  target_compile_options(${name}_emu PRIVATE ${sanitizers})
+  target_link_options(${name}_emu PRIVATE ${sanitizers})
+endfunction()
+
+mscclpp_add_fuzzer(parsers_fuzzer memory/memory_description.cc transport/ethernet/protocol.cc)
 target_link_libraries(parsers_fuzzer_emu PRIVATE mscclpp_emu)
-set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
-target_compile_options(parsers_fuzzer_emu PRIVATE ${sanitizers})
-target_link_options(parsers_fuzzer_emu PRIVATE ${sanitizers})
+
+set(core ${PROJECT_SOURCE_DIR}/src/core)
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${core} ${core}/plan/load/*.cc ${core}/plan/verify/*.cc ${core}/plan/picture/*.cc)
+mscclpp_add_fuzzer(plans_fuzzer plan/chunk_sizes.cc plan/execution_plan.cc plan/program.cc ${parts})
+target_link_libraries(plans_fuzzer_emu PRIVATE mscclpp_backend_emu nlohmann_json::nlohmann_json)

@@ -19,7 +19,7 @@ constexpr int64_t LaneHeight = 28;
 constexpr int64_t HalfBox = 9;
 constexpr int64_t LineHeight = 15;
 constexpr size_t LineLength = 120;
-constexpr size_t MostLinesOfFindings = 24;
+constexpr size_t MostLinesOfFindings = 12;
 
 constexpr const char* FindingColour = "#d00000";
 
@@ -67,8 +67,9 @@ class Painter {
     paintHeading();
     paintLanes();
     for (const Arrow& arrow : layout_.arrows) paintArrow(arrow);
+    for (const Finding& finding : findings_) joinPlaces(finding);
     for (int site = 0; site < std::ssize(program_.sites); ++site) paintBox(site);
-    for (const Finding& finding : findings_) paintFinding(finding);
+    for (const Finding& finding : findings_) outlinePlaces(finding);
     std::string markers;
     for (size_t kind = 0; kind < Strokes.size(); ++kind) {
       markers += fmt::format(R"(<marker id="head{}" markerWidth="7" markerHeight="6" refX="7" refY="3" orient="auto" )"
@@ -208,25 +209,47 @@ class Painter {
     return exists ? block.begin + static_cast<int>(found - sites.begin()) : -1;
   }
 
-  /// Outlines each place and joins them. A caller's place is its rank's label.
-  void paintFinding(const Finding& finding) {
+  struct Mark {
+    int64_t left;
+    int64_t width;
+    int64_t y;
+  };
+
+  /// A caller's place is its rank's label.
+  [[nodiscard]] std::vector<Mark> marksOf(const Finding& finding) const {
+    std::vector<Mark> marks;
+    for (const PlanPlace& place : finding.places) {
+      if (place.rank < 0 || place.rank >= std::ssize(plan_.ranks)) continue;
+      const int site = siteAt(place);
+      marks.push_back(site < 0 ? Mark{Margin - 3, LabelWidth - Margin - 3, rankY(place.rank)}
+                               : Mark{leftOf(site), layout_.boxes[site].width, siteY(site)});
+    }
+    return marks;
+  }
+
+  static std::string penFor(const Finding& finding) {
+    return fmt::format(R"(fill="none" stroke="{}"{})", FindingColour,
+                       finding.isError() ? "" : R"( stroke-dasharray="4 3")");
+  }
+
+  void joinPlaces(const Finding& finding) {
+    const std::vector<Mark> marks = marksOf(finding);
+    std::string path;
+    for (const Mark& mark : marks)
+      path += fmt::format("{}{} {}", path.empty() ? "M" : "L", mark.left + mark.width, mark.y);
+    if (marks.size() > 1) line(R"(<path d="{}{}" {}/>)", path, marks.size() > 2 ? "z" : "", penFor(finding));
+  }
+
+  void outlinePlaces(const Finding& finding) {
     std::vector<std::string> lines;
     appendLines(lines, finding.text());
     std::string tip;
     for (const std::string& words : lines) tip += escaped(words) + '\n';
-    line(R"(<g class="finding" fill="none" stroke="{}"{}><title>{}</title>)", FindingColour,
-         finding.isError() ? "" : R"( stroke-dasharray="4 3")", tip);
-    std::string path;
-    for (const PlanPlace& place : finding.places) {
-      if (place.rank < 0 || place.rank >= std::ssize(plan_.ranks)) continue;
-      const int site = siteAt(place);
-      const int64_t left = site < 0 ? Margin - 3 : leftOf(site);
-      const int64_t span = site < 0 ? LabelWidth - Margin - 3 : layout_.boxes[site].width;
-      const int64_t top = (site < 0 ? rankY(place.rank) : siteY(site)) - HalfBox;
-      line(R"(<rect x="{}" y="{}" width="{}" height="{}" rx="2" stroke-width="2"/>)", left, top, span, 2 * HalfBox);
-      path += fmt::format("{}{} {}", path.empty() ? "M" : "L", left + (site < 0 ? span : 0), top + HalfBox);
+    line(R"(<g class="finding" {}><title>{}</title>)", penFor(finding), tip);
+    for (const Mark& mark : marksOf(finding)) {
+      line(R"(<rect x="{}" y="{}" width="{}" height="{}" rx="2" stroke-width="2"/>)", mark.left, mark.y - HalfBox,
+           mark.width, 2 * HalfBox);
     }
-    if (!path.empty()) line(R"(<path d="{}{}"/>)", path, finding.places.size() > 2 ? "z" : "");
     line("</g>");
   }
 

@@ -48,7 +48,7 @@ class Clock {
 
   /// All that an agent and its threads knew comes with its next tick, so an older clock has nothing to add.
   void join(const Clock& other, Order order) {
-    if (seen(other.agent_, order) > other.time_) return;
+    if (other.agent_ >= 0 && seen(other.agent_, order) > other.time_) return;
     if (times_ != other.times_) {
       std::vector<uint32_t>& mine = own();
       const std::vector<uint32_t>& theirs = other.times_->values;
@@ -57,7 +57,22 @@ class Clock {
       std::transform(mine.data(), mine.data() + count, theirs.data(), mine.data(),
                      [](uint32_t a, uint32_t b) { return std::max(a, b); });
     }
-    learn(other.agent_, other.time_, order);
+    if (other.agent_ >= 0) learn(other.agent_, other.time_, order);
+  }
+
+  /// What both know, as a clock of no agent.
+  [[nodiscard]] Clock meet(const Clock& other) const {
+    Clock common = *this;
+    common.agent_ = -1;
+    std::vector<uint32_t>& mine = common.own();
+    std::transform(mine.begin(), mine.end(), other.times_->values.begin(), mine.begin(),
+                   [](uint32_t a, uint32_t b) { return std::min(a, b); });
+    for (const int agent : {agent_, other.agent_}) {
+      for (const Order order : {Order::Relaxed, Order::Strong}) {
+        if (agent >= 0) mine[slot(agent, order)] = std::min(seen(agent, order), other.seen(agent, order));
+      }
+    }
+    return common;
   }
 
   void learn(int agent, uint32_t time, Order order) {

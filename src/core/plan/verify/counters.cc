@@ -27,10 +27,11 @@ struct Candidates {
   std::span<const Signal> sent;
   std::span<const Signal> foreseen;
 
+  [[nodiscard]] size_t size() const { return sent.size() + foreseen.size(); }
+  const Signal& operator[](size_t i) const { return i < sent.size() ? sent[i] : foreseen[i - sent.size()]; }
+
   [[nodiscard]] size_t countNotAfter(const Actor& actor) const {
-    return leadingRun(sent.size() + foreseen.size(), [&](size_t i) {
-      return !actor.isKnownTo(i < sent.size() ? sent[i].clock : foreseen[i - sent.size()].clock);
-    });
+    return leadingRun(size(), [&](size_t i) { return !actor.isKnownTo((*this)[i].clock); });
   }
 };
 
@@ -81,6 +82,7 @@ void Counters::await(Step step, int entry, Order order, const Clock& block, std:
     if (precedes) ++threadsTurn;
     if (precedes || earlier.waiter.block == waiter.block) ++blocksTurn;
     if (!precedes) ++earlier.latestTurn;
+    counter.contested = counter.contested || !precedes;
   }
   counter.waits.push_back({waiter, step, counter.taken});
   collectCertain(number, waiter, threadsTurn, order, forThread);
@@ -111,6 +113,8 @@ void Counters::collectCertain(int counter, const Actor& waiter, int64_t turn, Or
     const auto later = std::span(known->second[i]).subspan(all[i].sent.size());
     all[i].foreseen = later.first(Candidates{later}.countNotAfter(waiter));
   }
+  size_t found = 0;
+  std::vector<const Signal*> next;
   for (const Candidates& own : all) {
     const size_t count = leadingRun(own.sent.size(), [&](size_t position) {
       trial_.budget.spend(all.size());
@@ -119,15 +123,23 @@ void Counters::collectCertain(int counter, const Actor& waiter, int64_t turn, Or
       return others < needed;
     });
     if (count > 0) add(own.sent[count - 1]);
+    if (count < own.size()) next.push_back(&own[count]);
+    found += count;
   }
+  if (found >= needed) return;
+  // At least one more has arrived, so what all of those have in common is certain too.
+  Signal common = *next[0];
+  for (const Signal* signal : std::span(next).subspan(1)) {
+    common = {{}, common.clock.meet(signal->clock), std::min(common.order, signal->order)};
+  }
+  add(common);
 }
 
 void Counters::endLaunch() {
   for (size_t number = 0; number < counters_.size(); ++number) {
     Counter& counter = counters_[number];
-    for (size_t i = 0; launch_ == 1 && i < counter.waits.size(); ++i) {
-      const Wait& wait = counter.waits[i];
-      if (wait.latestTurn > static_cast<int64_t>(i + 1)) latestTurns[{wait.step, wait.waiter.thread}] = wait.latestTurn;
+    if (launch_ == 1 && counter.contested) {
+      for (const Wait& wait : counter.waits) latestTurns[{wait.step, wait.waiter.thread}] = wait.latestTurn;
     }
     for (const auto& sent : counter.senders) counter.stock += std::ssize(sent);
     counter.stock -= std::exchange(counter.taken, 0);

@@ -64,7 +64,8 @@ class Counters {
   struct Counter {
     bool severalSenders = false;
     bool severalWaiters = false;
-    int64_t stock = 0;  ///< Its value when the launch began.
+    bool contested = false;  ///< Two of its waits are unordered.
+    int64_t stock = 0;       ///< Its value when the launch began.
     int64_t taken = 0;
     Senders senders;
     std::vector<Wait> waits;  ///< Only with several waiters.

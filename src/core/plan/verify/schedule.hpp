@@ -14,7 +14,8 @@
 MSCCLPP_NAMESPACE_BEGIN
 namespace plan {
 
-/// For a wait that competes with others, by step and entry: its turn on the counter if all its rivals come first.
+/// For each wait on a counter that waits compete for, by step and entry: its turn on the counter if all its rivals come
+/// first.
 using LatestTurns = std::map<std::pair<Step, int>, int64_t>;
 
 /// What a block waits for.
