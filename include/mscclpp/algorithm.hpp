@@ -6,6 +6,7 @@
 #include <mscclpp/algorithm_collection.hpp>
 #include <mscclpp/algorithm_interface.hpp>
 #include <mscclpp/call_board.hpp>
+#include <mscclpp/executor.hpp>
 #include <mscclpp/memory_channel.hpp>
 #include <mscclpp/native_algorithm.hpp>
 #include <mscclpp/port_channel.hpp>

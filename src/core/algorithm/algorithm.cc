@@ -36,20 +36,23 @@ CommResult toCommResult(const std::exception& error) noexcept {
 Algorithm::Algorithm(Properties properties)
     : properties_(std::move(properties)), kind_(collectiveNamed(properties_.collective)) {}
 
+std::string whyNotJob(const Algorithm& algorithm, const Communicator& comm, size_t bytes) {
+  const int ranks = comm.bootstrap()->getNranks();
+  const auto [worldSize, ranksPerNode] = algorithm.constraint();
+  if (worldSize != 0 && worldSize != ranks) return fmt::format("it is for {} ranks, not {}", worldSize, ranks);
+  if (ranksPerNode != 0 && ranksPerNode != Topology::ranksOnOwnHost(comm)) {
+    return fmt::format("it is for {} ranks on a host, not {}", ranksPerNode, Topology::ranksOnOwnHost(comm));
+  }
+  const auto [least, most] = algorithm.messageRange();
+  if (bytes < least || bytes > most) return fmt::format("it takes {} to {} bytes, not {}", least, most, bytes);
+  return {};
+}
+
 std::string Algorithm::whyNot(const std::shared_ptr<Communicator>& comm, const CollectiveCall& call) const {
   if (call.collective != kind_) return fmt::format("it does {}, not {}", collective(), toString(call.collective));
 
   const auto bootstrap = comm->bootstrap();
-  const int ranks = bootstrap->getNranks();
-  const auto [worldSize, ranksPerNode] = constraint();
-  if (worldSize != 0 && worldSize != ranks) return fmt::format("it is for {} ranks, not {}", worldSize, ranks);
-  if (ranksPerNode != 0 && ranksPerNode != Topology::ranksOnOwnHost(*comm)) {
-    return fmt::format("it is for {} ranks on a host, not {}", ranksPerNode, Topology::ranksOnOwnHost(*comm));
-  }
-
-  const size_t bytes = messageBytes(call, ranks);
-  const auto [least, most] = messageRange();
-  if (bytes < least || bytes > most) return fmt::format("it takes {} to {} bytes, not {}", least, most, bytes);
+  if (std::string why = whyNotJob(*this, *comm, messageBytes(call, bootstrap->getNranks())); !why.empty()) return why;
 
   if (bufferMode() != CollectiveBufferMode::Any) {
     const bool wantsInPlace = bufferMode() == CollectiveBufferMode::InPlace;

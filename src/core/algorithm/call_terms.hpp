@@ -2,7 +2,8 @@
 // From the terms of a selector or of execute(), names and bytes, to those of a CollectiveCall.
 #pragma once
 
-#include <mscclpp/collective_call.hpp>
+#include <functional>
+#include <mscclpp/algorithm_interface.hpp>
 #include <string>
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -21,5 +22,14 @@ inline size_t countOfMessage(CollectiveCall call, size_t bytes, int ranks) {
   const size_t bytesPerCount = messageBytes(call, ranks);
   return bytesPerCount > 0 ? bytes / bytesPerCount : 0;
 }
+
+/// Why an algorithm's constraint or range rules out a message of `bytes` on `comm`, or an empty string.
+std::string whyNotJob(const Algorithm& algorithm, const Communicator& comm, size_t bytes);
+
+/// Throws Error(InvalidArgument) unless execute() can honour this op and accumulator.
+void requireExecutable(DataType type, ReduceOp op, DataType accumulator);
+
+/// Runs the body of an execute(). An Error that blames the call becomes the result, with its cause in the log.
+CommResult resultOf(const Algorithm& algorithm, const std::function<void()>& body);
 
 MSCCLPP_NAMESPACE_END

@@ -38,6 +38,26 @@ ErrorCode toErrorCode(CommResult result) {
 
 }  // namespace
 
+void requireExecutable(DataType type, ReduceOp op, DataType accumulator) {
+  if (op == ReduceOp::PreMulSum) {
+    throw Error("a pre-multiplied sum needs the scalar of a CollectiveCall; use run()", ErrorCode::InvalidArgument);
+  }
+  if (accumulatesIn(type, accumulator)) return;
+  throw Error(fmt::format("cannot accumulate {} in {}", toString(type), toString(accumulator)),
+              ErrorCode::InvalidArgument);
+}
+
+CommResult resultOf(const Algorithm& algorithm, const std::function<void()>& body) {
+  try {
+    body();
+    return CommResult::CommSuccess;
+  } catch (const Error& error) {
+    if (error.getErrorCode() != ErrorCode::InvalidArgument && error.getErrorCode() != ErrorCode::InvalidUsage) throw;
+    log(LogLevel::Warn, "algorithm", fmt::format("{} was not run: {}", algorithm.name(), error.what()));
+    return toCommResult(error);
+  }
+}
+
 // NOLINTBEGIN(performance-unnecessary-value-param): the signature is MSCCL++'s.
 CommResult Algorithm::execute(std::shared_ptr<Communicator> comm, const void* input, void* output, size_t inputSize,
                               size_t outputSize, DataType dtype, ReduceOp op, cudaStream_t stream,
@@ -45,7 +65,7 @@ CommResult Algorithm::execute(std::shared_ptr<Communicator> comm, const void* in
                               bool /*symmetricMemory*/, const CallExtras& extras, DataType accumDtype) {
   // NOLINTEND(performance-unnecessary-value-param)
   const auto refuse = [&](const std::string& cause) { throw Error(cause, ErrorCode::InvalidArgument); };
-  try {
+  return resultOf(*this, [&] {
     if (!comm) refuse("the communicator is null");
     const int ranks = comm->bootstrap()->getNranks();
     const auto root = extras.find("root");
@@ -64,17 +84,9 @@ CommResult Algorithm::execute(std::shared_ptr<Communicator> comm, const void* in
       refuse(fmt::format("{} bytes in and {} out do not make a {} of {} on {} ranks", inputSize, outputSize,
                          collective(), toString(dtype), ranks));
     }
-    if (op == ReduceOp::PreMulSum) refuse("a pre-multiplied sum needs the scalar of a CollectiveCall; use run()");
-    if (!accumulatesIn(dtype, accumDtype)) {
-      refuse(fmt::format("cannot accumulate {} in {}", toString(dtype), toString(accumDtype)));
-    }
+    requireExecutable(dtype, op, accumDtype);
     run(comm, call);
-    return CommResult::CommSuccess;
-  } catch (const Error& error) {
-    if (error.getErrorCode() != ErrorCode::InvalidArgument && error.getErrorCode() != ErrorCode::InvalidUsage) throw;
-    log(LogLevel::Warn, "algorithm", fmt::format("{} was not run: {}", name(), error.what()));
-    return toCommResult(error);
-  }
+  });
 }
 
 struct NativeAlgorithm::Impl {

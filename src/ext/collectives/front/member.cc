@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <mscclpp/executor.hpp>
 #include <mscclpp/ext/collectives/algorithm_collection_builder.hpp>
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -24,6 +25,9 @@ Member::Member(std::shared_ptr<Communicator> communicator, const CollectivesOpti
     const auto builder = collective::AlgorithmCollectionBuilder::getInstance();
     algorithms_ = std::make_shared<AlgorithmCollection>(builder->buildDefaultAlgorithms());
     algorithms_->extend(builder->build());
+  });
+  addPlansFromEnvironment(*communicator_, *algorithms_, options.maxBlocks);
+  communicator_->bootstrap()->together([&] {
     for (const std::string& name : dispatcher_->resources().workspace().settings().forcedAlgorithms) force(name);
   });
 }

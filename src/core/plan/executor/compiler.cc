@@ -1,0 +1,430 @@
+// SPDX-License-Identifier: MIT
+#include "core/plan/executor/compiler.hpp"
+
+#include <algorithm>
+#include <mscclpp/builtin/warps.hpp>
+#include <set>
+#include <span>
+
+MSCCLPP_NAMESPACE_BEGIN
+namespace execution {
+namespace {
+
+using plan::BufferKind;
+using plan::ChannelKind;
+using plan::OpCode;
+using plan::Operand;
+using plan::Operation;
+using plan::Reach;
+
+uint64_t numberOf(const void* address) { return reinterpret_cast<uintptr_t>(address); }
+
+bool waitsForPeer(const Operation& operation) {
+  return operation.code == OpCode::Wait || operation.code == OpCode::RelaxedWait ||
+         std::ranges::any_of(operation.sources, &Operand::packets);
+}
+
+Opcode transferOf(const Operand& source, const Operand& target) {
+  if (source.packets) return target.packets ? Opcode::Forward : Opcode::Unpack;
+  return target.packets ? Opcode::Pack : Opcode::Move;
+}
+
+Opcode reductionOf(OpCode code) {
+  if (code == OpCode::ReduceCopyPacket || code == OpCode::ReduceCopySendPacket) return Opcode::ReduceKeepPackets;
+  return plan::usesPackets(code) ? Opcode::ReducePackets : Opcode::Reduce;
+}
+
+/// One instruction of pairs, while more may still join it.
+struct Pairs {
+  CellSource instruction;
+  const Operation* operation = nullptr;
+  Cells sources;
+  Cells targets;
+
+  /// Packing waits for nothing and unpacking publishes nothing, so successive operations of either kind may run as one.
+  [[nodiscard]] bool admits(const CellSource& next, const Operation& from, const CellSource& target) const {
+    const auto shape = [](const CellSource& one) {
+      return std::tie(one.cell.opcode, one.size, one.member, one.members);
+    };
+    if (shape(next) != shape(instruction) || sources.size() == MostEntries) return false;
+    if (&from == operation || next.cell.opcode == Opcode::Pack) return true;
+    return next.cell.opcode == Opcode::Unpack && std::ranges::none_of(targets, [&](const CellSource& other) {
+             return other.cell.place == target.cell.place && other.index < target.index + target.size &&
+                    target.index < other.index + other.size;
+           });
+  }
+};
+
+class BlockCompiler {
+ public:
+  BlockCompiler(const CompilerInput& input, Pages& pages)
+      : in_(input),
+        pages_(pages),
+        rank_(input.topology.rank()),
+        own_(input.plan.ranks[rank_]),
+        layout_(input.arena.layout()),
+        remoteLinks_(input.ports.size() - own_.portChannels.size()) {}
+
+  /// The first block also tells the peers that the rank has entered the call, before it waits for anything.
+  void compile(const plan::Block& block, bool isFirst) {
+    pages_.beginBlock();
+    bool announced = !isFirst;
+    for (const Operation& operation : block.operations) {
+      if (!announced && operation.code != OpCode::Nop && operation.code != OpCode::RelaxedSignal) {
+        announce();
+        announced = true;
+      }
+      if (mustEnterFor(operation)) enter();
+      translate(operation);
+    }
+    if (!announced) announce();
+    if (isFirst && remoteLinks_ != 0) enter();
+    requestEach(Opcode::PortFlush, {unflushed_.begin(), unflushed_.end()});
+    emit({}, {});
+  }
+
+ private:
+  [[nodiscard]] bool mustEnterFor(const Operation& operation) const {
+    return needsEntry(in_.plan, operation) || (remoteLinks_ != 0 && waitsForPeer(operation)) ||
+           std::ranges::any_of(operation.body, [this](const Operation& inner) { return mustEnterFor(inner); });
+  }
+
+  void translate(const Operation& operation) {
+    if (operation.code == OpCode::Nop) return;
+    if (operation.code != OpCode::RelaxedSignal && operation.code != OpCode::RelaxedWait) isOpening_ = false;
+    if (!plan::movesData(operation.code)) {
+      translateControl(operation);
+    } else if (operation.channelKind == ChannelKind::Port) {
+      translatePortPuts(operation);
+    } else if (operation.channelKind != ChannelKind::Switch || !translateSwitch(operation)) {
+      translateData(operation);
+    }
+  }
+
+  // Operands
+
+  [[nodiscard]] uint16_t seatOf(int rank) const {
+    const Topology& topology = in_.topology;
+    return topology.isLocal(rank) ? topology.indexOf(rank) : topology.localRanks().size() + rank;
+  }
+
+  [[nodiscard]] CellSource inArena(int owner, uint64_t offset, uint16_t seat = NoPeer) const {
+    return {{.value = numberOf(in_.arena.at(owner) + offset), .detail = seat}};
+  }
+
+  [[nodiscard]] CellSource rangeOf(const Operation& operation, const Operand& operand) const {
+    const bool hasPackets = plan::usesPackets(operation.code);
+    return {.index = operand.index,
+            .size = operand.size,
+            .member = static_cast<uint16_t>(operation.slice.member),
+            .members = static_cast<uint16_t>(operation.slice.size),
+            .grain = static_cast<uint8_t>(hasPackets ? sizeof(uint2) : builtin::VectorBytes),
+            .inPasses = inPipeline_ && !hasPackets};
+  }
+
+  [[nodiscard]] CellSource instructionOn(Opcode opcode, const Operation& operation, const Operand& operand) const {
+    CellSource instruction = rangeOf(operation, operand);
+    instruction.cell = {.opcode = opcode, .place = Place::Length};
+    return instruction;
+  }
+
+  /// An operand in its owner's arena, which starts at `arena`.
+  [[nodiscard]] CellSource staged(const Operation& operation, const Operand& operand, const char* arena) const {
+    CellSource source = rangeOf(operation, operand);
+    if (operand.packets) {
+      source.cell = {.value = layout_.packets, .place = Place::Packets};
+      source.grain = sizeof(LL16Packet);
+    } else if (operand.buffer == BufferKind::Scratch) {
+      source.cell = {.value = layout_.scratch, .place = Place::Scratch};
+    } else {
+      const auto [region, index] = placeOf(in_.plan, operand.buffer, operand.index, operand.rank);
+      source.cell = {.value = layout_.staging.at(region), .place = Place::Staging};
+      source.index = index;
+    }
+    source.cell.value += numberOf(arena);
+    return source;
+  }
+
+  [[nodiscard]] CellSource mapped(const Operation& operation, const Operand& operand) const {
+    CellSource source = staged(operation, operand, in_.arena.at(operand.rank));
+    if (operand.buffer == BufferKind::Scratch) return source;
+    const bool isInput = placeOf(in_.plan, operand.buffer, 0, 0).region == 0;
+    const Place own = isInput ? Place::Input : Place::Output;
+    const Place peers = isInput ? Place::PeerInput : Place::PeerOutput;
+    source.cell = {.detail = seatOf(operand.rank), .place = operand.rank == rank_ ? own : peers};
+    return source;
+  }
+
+  [[nodiscard]] const std::vector<int>& membersOf(const Operand& operand) const {
+    return in_.plan.switchGroups[own_.switchChannels[operand.switchChannel]].ranks;
+  }
+
+  /// With each switch operand replaced by one on each member.
+  [[nodiscard]] std::vector<Operand> spelledOut(const std::vector<Operand>& operands) const {
+    std::vector<Operand> plain;
+    for (const Operand& operand : operands) {
+      for (const int owner : operand.reach == Reach::Switch ? membersOf(operand) : std::vector{operand.rank}) {
+        plain.emplace_back(operand).rank = owner;
+      }
+    }
+    return plain;
+  }
+
+  // Instructions
+
+  void emit(const CellSource& instruction, const Cells& operands) {
+    closePairs();
+    pages_.add(instruction, operands);
+  }
+
+  void emitEach(Opcode opcode, std::span<const CellSource> entries) {
+    for (size_t first = 0; first < entries.size(); first += MostEntries) {
+      const auto batch = entries.subspan(first, std::min(MostEntries, entries.size() - first));
+      emit({{.sources = static_cast<uint16_t>(batch.size()), .opcode = opcode}}, {batch.begin(), batch.end()});
+    }
+  }
+
+  void addPair(const CellSource& instruction, const Operation& operation, CellSource source, CellSource target) {
+    if (!pairs_.admits(instruction, operation, target)) closePairs();
+    pairs_.instruction = instruction;
+    if (pairs_.operation == nullptr) pairs_.operation = &operation;
+    pairs_.sources.push_back(source);
+    pairs_.targets.push_back(target);
+  }
+
+  void closePairs() {
+    Pairs pairs = std::exchange(pairs_, {});
+    if (pairs.sources.empty()) return;
+    pairs.instruction.cell.sources = static_cast<uint16_t>(pairs.sources.size());
+    pairs.instruction.cell.detail = builtin::divideUp(PairScale, pairs.sources.size());
+    pairs.sources.insert(pairs.sources.end(), pairs.targets.begin(), pairs.targets.end());
+    pages_.add(pairs.instruction, pairs.sources);
+  }
+
+  void translateData(const Operation& operation) {
+    std::vector<Operand> sources = spelledOut(operation.sources);
+    const std::vector<Operand> targets = spelledOut(operation.destinations);
+    if (!plan::reduces(operation.code)) {
+      for (size_t pair = 0; pair < targets.size(); ++pair) {
+        const Operand& source = sources[plan::movesPairs(operation.code) ? pair : 0];
+        addPair(instructionOn(transferOf(source, targets[pair]), operation, source), operation,
+                mapped(operation, source), mapped(operation, targets[pair]));
+      }
+      return;
+    }
+    if (plan::usesPackets(operation.code)) std::ranges::rotate(sources, sources.begin() + 1);
+    CellSource instruction = instructionOn(reductionOf(operation.code), operation, sources[0]);
+    instruction.cell.sources = static_cast<uint16_t>(sources.size());
+    instruction.cell.detail = toReduceOp(operation.reduction);
+    Cells operands;
+    for (const Operand& source : sources) operands.push_back(mapped(operation, source));
+    for (const Operand& target : targets) operands.push_back(mapped(operation, target));
+    emit(instruction, operands);
+  }
+
+  /// False if it needs spelling out. In place, the smaller buffer lies at another offset on each member.
+  bool translateSwitch(const Operation& operation) {
+    const Operand& source = operation.sources[0];
+    const Operand& target = operation.destinations[0];
+    const auto suits = [&](const Operand& operand) {
+      return operand.reach != Reach::Switch ||
+             (membersOf(operand).size() > 1 && plan::offsetInPlace(in_.plan, operand.buffer, 1, 1) == 0);
+    };
+    if (!in_.usesSwitch || !suits(source) || !suits(target)) return false;
+    const auto cellOf = [&](const Operand& operand) {
+      return operand.reach == Reach::Switch ? staged(operation, operand, in_.arena.multicast(membersOf(operand)))
+                                            : mapped(operation, operand);
+    };
+    Opcode opcode = target.packets ? Opcode::SwitchForward : Opcode::SwitchStore;
+    if (source.reach == Reach::Switch)
+      opcode = target.reach == Reach::Switch ? Opcode::SwitchSumStore : Opcode::SwitchSum;
+    addPair(instructionOn(opcode, operation, source), operation, cellOf(source), cellOf(target));
+    return true;
+  }
+
+  // Ports
+
+  [[nodiscard]] CellSource linkOf(int channel) const {
+    return inArena(rank_, layout_.links + channel * sizeof(PortLink));
+  }
+
+  void requestEach(Opcode opcode, const std::vector<int>& channels) {
+    Cells links;
+    for (const int channel : channels) {
+      links.push_back(linkOf(channel));
+      // A pipeline may have no passes.
+      if (opcode == Opcode::PortFlush && !inPipeline_) unflushed_.erase(channel);
+    }
+    emitEach(opcode, links);
+  }
+
+  struct Put {
+    int channel;
+    CellSource instruction;
+    CellSource source;
+    CellSource target;
+  };
+
+  /// Threads push side by side, so a channel's next put waits for the next instruction.
+  void emitPuts(std::span<const Put> puts) {
+    while (!puts.empty()) {
+      std::set<int> channels;
+      size_t count = 0;
+      while (count < std::min(puts.size(), MostEntries) && puts[count].instruction.size == puts[0].instruction.size &&
+             channels.insert(puts[count].channel).second) {
+        ++count;
+      }
+      Cells operands(3 * count);
+      for (size_t index = 0; index < count; ++index) {
+        operands[index] = linkOf(puts[index].channel);
+        operands[count + index] = puts[index].source;
+        operands[2 * count + index] = puts[index].target;
+      }
+      CellSource instruction = puts[0].instruction;
+      instruction.cell.sources = static_cast<uint16_t>(count);
+      emit(instruction, operands);
+      unflushed_.merge(channels);
+      puts = puts.subspan(count);
+    }
+  }
+
+  void translatePortPuts(const Operation& operation) {
+    const OpCode code = operation.code;
+    if (code == OpCode::ReadPutPacket) {
+      const Operand& source = operation.sources[0];
+      addPair(instructionOn(Opcode::Forward, operation, source), operation, mapped(operation, source), {});
+    }
+    const bool signals = code == OpCode::PutWithSignal || code == OpCode::PutWithSignalAndFlush;
+    std::vector<Put> puts;
+    for (size_t pair = 0; pair < operation.destinations.size(); ++pair) {
+      const Operand& source = operation.sources[plan::movesPairs(code) ? pair : 0];
+      CellSource instruction = instructionOn(signals ? Opcode::PortPutWithSignal : Opcode::PortPut, operation, source);
+      if (source.packets) instruction.cell.place = Place::PacketLength;
+      puts.push_back({operation.channels[pair], instruction, staged(operation, source, nullptr),
+                      staged(operation, operation.destinations[pair], nullptr)});
+    }
+    emitPuts(puts);
+    if (code == OpCode::PutWithSignalAndFlush) requestEach(Opcode::PortFlush, operation.channels);
+  }
+
+  // Control
+
+  [[nodiscard]] CellSource counterOf(const Operation& operation, int id, bool isFarEnd) const {
+    const plan::Channel& channel = own_.channels(operation.channelKind)[id];
+    if (operation.channelKind == ChannelKind::Port) {
+      return {
+          {.value = numberOf(in_.ports[id].handle.semaphore_.localEnd.inboundToken), .detail = seatOf(channel.peer)}};
+    }
+    const size_t farEnd = channel.farEnd >= 0 ? channel.farEnd : in_.needs.memoryChannels;
+    return inArena(isFarEnd ? channel.peer : rank_, layout_.counters + (isFarEnd ? farEnd : id) * sizeof(Counter),
+                   seatOf(channel.peer));
+  }
+
+  void translateControl(const Operation& operation) {
+    const OpCode code = operation.code;
+    if (code == OpCode::Pipeline) {
+      translatePipeline(operation);
+    } else if (code == OpCode::Barrier) {
+      emit({{.value = static_cast<uint64_t>(own_.barriers[operation.barrier].blocks), .opcode = Opcode::Barrier}},
+           {inArena(rank_, layout_.barriers + uint64_t{builtin::CacheLine} * operation.barrier)});
+    } else if (code == OpCode::SemaphoreAcquire || code == OpCode::SemaphoreRelease) {
+      Cells counters;
+      for (const int id : operation.semaphores) {
+        counters.push_back(inArena(rank_, layout_.semaphores + id * sizeof(Counter)));
+      }
+      emitEach(code == OpCode::SemaphoreAcquire ? Opcode::Wait : Opcode::Release, counters);
+    } else {
+      translateChannelControl(operation);
+    }
+  }
+
+  void translateChannelControl(const Operation& operation) {
+    const bool waits = waitsForPeer(operation);
+    if (operation.channelKind == ChannelKind::Port && !waits) {
+      requestEach(operation.code == OpCode::Flush ? Opcode::PortFlush : Opcode::PortSignal, operation.channels);
+      return;
+    }
+    Cells counters;
+    for (const int id : operation.channels) counters.push_back(counterOf(operation, id, !waits));
+    const Opcode signal = isOpening_ ? Opcode::RelaxedSignal : Opcode::Signal;
+    emitEach(waits ? Opcode::Wait : signal, counters);
+  }
+
+  void translatePipeline(const Operation& pipeline) {
+    closePairs();
+    pages_.beginLoop(pipeline.pipelineChunks, pipeline.unitBytes);
+    inPipeline_ = true;
+    for (const Operation& operation : pipeline.body) translate(operation);
+    inPipeline_ = false;
+    closePairs();
+    pages_.endLoop();
+  }
+
+  // Entering the call
+
+  [[nodiscard]] CellSource digestOf(int rank, const char* arena) const {
+    const uint64_t offset = layout_.digests + rank * DigestPacketBytes;
+    return {{.value = numberOf(arena) + offset, .detail = seatOf(rank), .place = Place::Packets}};
+  }
+
+  void announce() {
+    Cells offers;
+    for (const int peer : in_.topology.localRanks()) {
+      const uint64_t offset = offsetof(ArenaHeader, offers) + seatOf(rank_) * sizeof(ArenaHeader::offers[0]);
+      if (in_.needs.announces && peer != rank_) offers.push_back(inArena(peer, offset));
+    }
+    emitEach(Opcode::Announce, offers);
+    if (remoteLinks_ == 0) return;
+    emitEach(Opcode::WriteDigest, Cells{digestOf(rank_, in_.arena.at(rank_))});
+    std::vector<Put> puts;
+    for (size_t channel = own_.portChannels.size(); channel < in_.ports.size(); ++channel) {
+      puts.push_back({static_cast<int>(channel),
+                      {{.value = DigestPacketBytes, .opcode = Opcode::PortPut}},
+                      digestOf(rank_, nullptr),
+                      digestOf(rank_, nullptr)});
+    }
+    emitPuts(puts);
+  }
+
+  void enter() {
+    if (std::exchange(entered_, true)) return;
+    Cells peers;
+    for (const int peer : in_.topology.localRanks()) {
+      if (in_.needs.announces && peer != rank_) {
+        peers.push_back({{.value = static_cast<uint64_t>(peer), .detail = seatOf(peer)}});
+      }
+    }
+    emit({{.opcode = Opcode::Enter}}, peers);
+    Cells digests;
+    for (const auto& link : std::span(in_.ports).last(remoteLinks_)) {
+      digests.push_back(digestOf(link.peer, in_.arena.at(rank_)));
+    }
+    emitEach(Opcode::CheckDigests, digests);
+  }
+
+  const CompilerInput& in_;
+  Pages& pages_;
+  int rank_;
+  const plan::Rank& own_;
+  const ArenaLayout& layout_;
+  size_t remoteLinks_;
+
+  Pairs pairs_;
+  std::set<int> unflushed_;
+  bool inPipeline_ = false;
+  bool isOpening_ = true;  ///< Only relaxed signals and waits have come so far.
+  bool entered_ = false;
+};
+
+}  // namespace
+
+Program compile(const CompilerInput& input) {
+  Pages pages;
+  const std::vector<plan::Block>& blocks = input.plan.ranks[input.topology.rank()].blocks;
+  if (blocks.empty()) BlockCompiler(input, pages).compile({}, true);
+  for (const plan::Block& block : blocks) BlockCompiler(input, pages).compile(block, &block == blocks.data());
+  return pages.finish();
+}
+
+}  // namespace execution
+MSCCLPP_NAMESPACE_END

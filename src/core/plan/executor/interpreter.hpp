@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: MIT
+// One block's run of its program. The plan orders its own accesses within a launch; this is what the executor adds.
+//
+// Who writes: an arena serves one plan at one class of sizes, and counts its launches in device memory. Launch n uses
+// half n % 2 of its packets, of its Offers and, with double scratch, of its plain scratch. Packets and plain data never
+// share a byte, so old payload cannot forge a flag when the size changes.
+// What orders it: a block barrier follows every instruction. A signal is a system-scope release and a wait an acquire.
+// Only a block's opening signals stay relaxed: nothing precedes them in the launch. Before a block touches any other
+// memory of a peer, Enter acquires the peer's Offer, which was released after all that the peer's stream did before,
+// and compares digests, so that memory is the peer's for this very call. Across hosts the digest, which the proxy
+// delivers behind the same release, does both jobs.
+// When a half is free: a kernel ends only after it has seen the digests of its host and of the ranks that it has ports
+// to (see CallScope), and has flushed its puts. So no peer is two launches ahead, and no request outlives its kernel.
+// When a wait fails, the barrier tells the block, which skips the rest of its program. It has published only what it
+// received. Other blocks that depend on it miss its signals, and find the alarm.
+#pragma once
+
+#include <mscclpp/builtin/any_reducer.hpp>
+#include <mscclpp/concurrency_device.hpp>
+
+#include "core/plan/executor/ragged_steps.hpp"
+
+MSCCLPP_NAMESPACE_BEGIN
+namespace execution {
+
+/// It belongs in shared memory. The cells are raw, since such memory can have no constructor.
+struct BlockMemory {
+  uint4 cells[PageCells];
+  uint64_t peerBuffers[2][MaxRanksPerHost];
+  uint64_t pass;
+  uint64_t unit;
+};
+
+/// The type whose sums a switch makes in the kernel of this reducer, or Auto.
+template <typename Reducer>
+inline constexpr DataType SwitchType = DataType::Auto;
+template <>
+inline constexpr DataType SwitchType<builtin::FloatSum<builtin::BFloat16Format>> = DataType::BFloat16;
+template <>
+inline constexpr DataType SwitchType<builtin::FloatSum<builtin::Float16Format>> = DataType::Float16;
+template <>
+inline constexpr DataType SwitchType<builtin::FloatSum<builtin::Float32Format>> = DataType::Float32;
+
+template <typename Reducer>
+class Interpreter {
+ public:
+  MSCCLPP_DEVICE_INLINE Interpreter(const PlanLaunch& launch, const CallScope& call, BlockMemory& memory)
+      : launch_(launch), round_{call, Round::flagOf(launch.header->launches.read())}, memory_(memory) {}
+
+  MSCCLPP_DEVICE_INLINE void run() {
+    openPage(blockIdx.x * launch_.firstPageCells, launch_.firstPageCells, 0, 0);
+    if (Round::scrubs(round_.flag)) {
+      scrubPackets(launch_.packets + round_.half() * launch_.packetHalfBytes, launch_.packetHalfBytes, round_.flag);
+    }
+    for (bool succeeded = round_.call.mayPublish(); endStep(succeeded);) {
+      const Cell step = cells()[next_];
+      if (step.opcode == Opcode::End) return;
+      const Cell* operands = cells() + next_ + 1;
+      next_ += 1 + step.operands;
+      succeeded = step.opcode <= Opcode::ReduceKeepPackets ? moveData(step, operands) : control(step, operands);
+    }
+  }
+
+ private:
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE Cell* cells() const { return reinterpret_cast<Cell*>(memory_.cells); }
+
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE bool endStep(bool succeeded) const {
+    if (launch_.usesSwitch) arch::fenceViews();
+    const bool allSucceeded = __syncthreads_and(static_cast<int>(succeeded)) != 0;
+    if (launch_.usesSwitch) arch::fenceViews();
+    return allSucceeded;
+  }
+
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE uint64_t resolve(const CellSource& source, uint64_t pass, uint64_t unit) const {
+    const Place place = source.cell.place;
+    if (place == Place::Fixed) return source.cell.value;
+    plan::Operand operand;
+    operand.buffer = place >= Place::Scratch ? plan::BufferKind::Scratch : plan::BufferKind::Input;
+    operand.packets = place == Place::Packets || place == Place::PacketLength;
+    operand.index = source.index;
+    operand.size = source.size;
+    plan::ByteRange range = plan::rangeOf(launch_.geometry, operand, {source.member, source.members});
+    if (source.inPasses) {
+      range = plan::rangeInPass(range, pass, unit, place == Place::Scratch ? launch_.geometry.window : 0);
+    }
+    if (place <= Place::PacketLength) return range.length;
+    uint64_t start = source.cell.value;
+    if (place == Place::Input) start = reinterpret_cast<uintptr_t>(launch_.buffers[0].data);
+    if (place == Place::Output) start = reinterpret_cast<uintptr_t>(launch_.buffers[1].data);
+    if (place == Place::Scratch) start += round_.half() * launch_.secondScratchHalf;
+    if (place == Place::Packets) start += round_.half() * launch_.packetHalfBytes;
+    return start + range.offset;
+  }
+
+  /// Each thread resolves a cell. No thread may still be reading the previous page.
+  MSCCLPP_DEVICE_INLINE void openPage(uint32_t first, uint32_t count, uint64_t pass, uint64_t unit) {
+    uint64_t loose = 0;
+    MSCCLPP_NO_UNROLL
+    for (uint32_t index = threadIdx.x; index < count; index += blockDim.x) {
+      const CellSource source = launch_.program[first + index];
+      Cell cell = source.cell;
+      cell.value = resolve(source, pass, unit);
+      if (entered_) cell.value += peerBufferOf(cell);
+      loose |= cell.value & (source.grain - 1U);
+      cells()[index] = cell;
+    }
+    if (threadIdx.x == 0) {
+      memory_.pass = pass;
+      memory_.unit = unit;
+    }
+    next_ = 0;
+    aligned_ = __syncthreads_and(static_cast<int>(loose == 0)) != 0;
+  }
+
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE uint64_t peerBufferOf(const Cell& cell) const {
+    if (cell.place != Place::PeerInput && cell.place != Place::PeerOutput) return 0;
+    return memory_.peerBuffers[cell.place == Place::PeerOutput ? 1 : 0][cell.detail];
+  }
+
+  MSCCLPP_DEVICE_INLINE void turnPage(const Cell& step, const Cell* operands) {
+    uint64_t pass = memory_.pass;
+    uint64_t unit = memory_.unit;
+    uint64_t page = operands[0].value;
+    if (step.opcode != Opcode::Jump) {
+      pass = step.opcode == Opcode::Loop ? 0 : pass + 1;
+      unit = operands[0].value;
+      page = operands[pass * unit < step.value ? 1 : 2].value;
+    }
+    __syncthreads();
+    openPage(detail::highWord(page), detail::lowWord(page), pass, unit);
+  }
+
+  MSCCLPP_DEVICE_INLINE bool moveData(const Cell& step, const Cell* operands) const {
+    if (step.opcode >= Opcode::Reduce) {
+      const builtin::ReduceRule rule{launch_.type, opOf(step), step.sources, {}};
+      const Reducer reducer(rule);
+      if (!aligned_) return reduceRagged(round_, reducer, step, operands);
+      if (step.opcode != Opcode::Reduce) return reducePackets(round_, reducer, step, operands);
+      reduceVectors(reducer, step, operands);
+      return true;
+    }
+    if (step.opcode >= Opcode::SwitchStore) return moveThroughSwitch(step, operands);
+    if (!aligned_) return transferRagged(round_, step, operands);
+    if (step.opcode == Opcode::Pack) return transfer<Payloads, Packets>(round_, step, operands);
+    if (step.opcode == Opcode::Unpack) return transfer<Packets, Payloads>(round_, step, operands);
+    if (step.opcode == Opcode::Forward) return transfer<Packets, Packets>(round_, step, operands);
+    return transfer<Vectors, Vectors>(round_, step, operands);
+  }
+
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE ReduceOp opOf(const Cell& step) const {
+    if constexpr (Reducer::Unrolls) return ReduceOp::Sum;
+    return launch_.op == ReduceOp::NoOp ? static_cast<ReduceOp>(step.detail) : launch_.op;
+  }
+
+  /// The host picks a program with these instructions only for aligned vectors, and for sums that a switch can make.
+  MSCCLPP_DEVICE_INLINE bool moveThroughSwitch(const Cell& step, const Cell* operands) const {
+    if constexpr (SwitchType<Reducer> != DataType::Auto) {
+      using Sums = SwitchSums<SwitchType<Reducer>>;
+      if (step.opcode == Opcode::SwitchSum) return transfer<Sums, Vectors>(round_, step, operands);
+      if (step.opcode == Opcode::SwitchSumStore) return transfer<Sums, SwitchVectors>(round_, step, operands);
+    }
+    if (step.opcode == Opcode::SwitchStore) return transfer<Vectors, SwitchVectors>(round_, step, operands);
+    return transfer<Packets, SwitchPackets>(round_, step, operands);
+  }
+
+  MSCCLPP_DEVICE_INLINE bool control(const Cell& step, const Cell* operands) {
+    if (step.opcode >= Opcode::Jump) {
+      turnPage(step, operands);
+      return true;
+    }
+    if (step.opcode == Opcode::Enter) return enter(step, operands);
+    if (step.opcode == Opcode::Barrier) {
+      const auto blocks = static_cast<int>(step.value);
+      return addressIn<DeviceSyncer>(operands[0])->sync(blocks, round_.call.watch()) == WaitStatus::Ok;
+    }
+    MSCCLPP_NO_UNROLL
+    for (uint32_t entry = threadIdx.x; entry < step.sources; entry += blockDim.x) {
+      if (!handleEntry(step, operands + entry)) return false;
+    }
+    return true;
+  }
+
+  MSCCLPP_DEVICE_INLINE bool handleEntry(const Cell& step, const Cell* entry) const {
+    uint64_t* signals = &addressIn<Counter>(*entry)->inbound;
+    if (step.opcode == Opcode::Wait) return awaitSignal(round_, *entry);
+    if (step.opcode == Opcode::RelaxedSignal) {
+      atomicFetchAdd(signals, 1, memoryOrderRelaxed);
+    } else if (step.opcode == Opcode::Signal) {
+      atomicFetchAdd(signals, 1, memoryOrderRelease);
+    } else if (step.opcode == Opcode::Release) {
+      atomicFetchAdd<uint64_t, scopeDevice>(signals, 1, memoryOrderRelease);
+    } else if (step.opcode == Opcode::Announce) {
+      announce(addressIn<Offer>(*entry)[round_.half()]);
+    } else if (step.opcode == Opcode::WriteDigest) {
+      writeDigest(addressIn<LL16Packet>(*entry));
+    } else if (step.opcode == Opcode::CheckDigests) {
+      return checkDigest(*entry);
+    } else {
+      return request(step.opcode, step.value, entry, step.sources);
+    }
+    return true;
+  }
+
+  static MSCCLPP_DEVICE_NOINLINE bool request(Opcode opcode, uint64_t bytes, const Cell* entry, uint32_t entries) {
+    const PortLink& link = *addressIn<PortLink>(*entry);
+    if (opcode == Opcode::PortFlush) return link.channel.flush() == WaitStatus::Ok;
+    ProxyTrigger trigger{
+        opcode == Opcode::PortPut ? 0 : TriggerFlag, link.target, 0, link.source, 0, bytes, link.channel.semaphoreId_};
+    if (bytes != 0) {
+      trigger.fields.type |= TriggerData;
+      trigger.fields.srcOffset = entry[entries].value;
+      trigger.fields.dstOffset = entry[2 * entries].value;
+    }
+    return trigger.fields.type == 0 || link.channel.fifo_.push(trigger) != FifoDeviceHandle::NoPosition;
+  }
+
+  MSCCLPP_DEVICE_INLINE void announce(Offer& offer) const {
+    const uint64_t tag = CallDigest::tag(round_.flag);
+    atomicStore(&offer.offsets[1], launch_.buffers[1].offset | tag, memoryOrderRelaxed);
+    atomicStore(&offer.offsets[0], launch_.buffers[0].offset | tag, memoryOrderRelease);
+  }
+
+  /// The operand's value is the peer's rank.
+  MSCCLPP_DEVICE_INLINE bool takeOffer(const Cell& peer) const {
+    const int seat = seatIn(peer);
+    const Offer& slot = launch_.header->offers[seat][round_.half()];
+    const char* windows[2] = {};
+    MSCCLPP_UNROLL
+    for (int buffer = 0; buffer < 2; ++buffer) {
+      if (const WindowPart* parts = launch_.buffers[buffer].window) windows[buffer] = parts[peer.value].data;
+    }
+    Offer offer{};
+    const auto hasCome = [&] {
+      offer.offsets[1] = atomicLoad(&slot.offsets[1], memoryOrderRelaxed);
+      offer.offsets[0] = atomicLoad(&slot.offsets[0], memoryOrderAcquire);
+      return detail::hasTagOf(offer.offsets[0], round_.flag) && detail::hasTagOf(offer.offsets[1], round_.flag);
+    };
+    if (waitFor(round_.call.watch(seat), hasCome) != WaitStatus::Ok) return false;
+    MSCCLPP_UNROLL
+    for (int buffer = 0; buffer < 2; ++buffer) {
+      memory_.peerBuffers[buffer][seat] =
+          reinterpret_cast<uintptr_t>(windows[buffer]) + (offer.offsets[buffer] & CallDigest::PayloadMask);
+    }
+    return true;
+  }
+
+  /// Its value is the number of cells in its page. The last threads take the Offers while the first check the digests.
+  MSCCLPP_DEVICE_INLINE bool enter(const Cell& step, const Cell* operands) {
+    bool offered = true;
+    MSCCLPP_NO_UNROLL
+    for (uint32_t peer = blockDim.x - 1 - threadIdx.x; peer < step.operands; peer += blockDim.x) {
+      offered = offered && takeOffer(operands[peer]);
+    }
+    if (!round_.call.allEntered()) return false;
+    uint64_t loose = 0;
+    MSCCLPP_NO_UNROLL
+    for (uint32_t index = next_ + threadIdx.x; index < step.value; index += blockDim.x) {
+      const uint64_t start = peerBufferOf(cells()[index]);
+      cells()[index].value += start;
+      loose |= start % builtin::VectorBytes;
+    }
+    entered_ = true;
+    aligned_ = __syncthreads_and(static_cast<int>(aligned_ && loose == 0)) != 0;
+    return offered;
+  }
+
+  MSCCLPP_DEVICE_INLINE void writeDigest(LL16Packet* slots) const {
+    MSCCLPP_NO_UNROLL
+    for (int word = 0; word < CallDigest::Words; ++word) {
+      const uint64_t bits = launch_.ticket.digest.words[word];
+      slots[word].write(detail::lowWord(bits), detail::highWord(bits), round_.flag);
+    }
+  }
+
+  MSCCLPP_DEVICE_INLINE bool checkDigest(const Cell& inbox) const {
+    return matchesDigest(round_.call.watch(seatIn(inbox)), addressIn<LL16Packet>(inbox), round_.flag,
+                         launch_.ticket.digest);
+  }
+
+  static MSCCLPP_DEVICE_NOINLINE bool matchesDigest(const Watch& watch, const LL16Packet* slots, uint32_t flag,
+                                                    const CallDigest& own) {
+    const Observation arrival{WaitKind::Arrival, watch.peer};
+    CallDigest theirs{};
+    bool differs = false;
+    MSCCLPP_NO_UNROLL
+    for (int word = 0; word < CallDigest::Words; ++word) {
+      uint2 payload{};
+      const auto hasCome = [&] { return !slots[word].readOnce(flag, payload); };
+      if (waitFor(watch, hasCome, [&] { return arrival; }) != WaitStatus::Ok) return false;
+      theirs.words[word] = detail::joinWords(payload.x, payload.y);
+      differs = differs || theirs.words[word] != own.words[word];
+    }
+    if (differs) detail::recordFault(watch, WaitStatus::Mismatched, arrival, &theirs);
+    return !differs;
+  }
+
+  const PlanLaunch& launch_;
+  const Round round_;
+  BlockMemory& memory_;
+  uint32_t next_ = 0;
+  bool aligned_ = false;  ///< Whether all of the page's data is whole vectors.
+  bool entered_ = false;
+};
+
+}  // namespace execution
+MSCCLPP_NAMESPACE_END

@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: MIT
+// The executor's kernels, as host code sees them.
+#pragma once
+
+#include <mscclpp/collective_call.hpp>
+
+#include "core/plan/executor/program.hpp"
+
+MSCCLPP_NAMESPACE_BEGIN
+namespace execution {
+
+inline constexpr int MaxThreads = 1024;
+
+/// A copy into or out of an arena. On the way PreMulSum scales the elements, and Average divides them by `ranks`; those
+/// two may also work in place.
+struct Staging {
+  char* target;
+  const char* source;
+  uint64_t bytes;
+  DataType type;
+  ReduceOp op;
+  int ranks;
+  Scalar scalar;
+  FaultState* faults;
+};
+
+/// Loads the kernels on the current device.
+void loadKernels();
+
+/// How many blocks of the interpreter fit on one multiprocessor of the current device.
+int blocksPerMultiprocessor(int threads);
+
+void launchPlan(const PlanLaunch& arguments, LaunchShape shape, cudaStream_t stream);
+void launchStaging(const Staging& staging, cudaStream_t stream);
+
+}  // namespace execution
+MSCCLPP_NAMESPACE_END

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: MIT
+#include "core/plan/executor/loaded_plan.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mscclpp/builtin/warps.hpp>
+#include <numeric>
+
+#include "core/algorithm/call_terms.hpp"
+#include "core/plan/executor/kernels.hpp"
+
+MSCCLPP_NAMESPACE_BEGIN
+namespace execution {
+
+using plan::BufferKind;
+
+/// One call: where its buffers go, and its kernels.
+class LoadedPlan::Launch {
+ public:
+  Launch(const LoadedPlan& owner, Communicator& comm, const Instance& instance, const PlanCall& call, uint64_t chunk)
+      : owner_(owner),
+        plan_(*owner.plan_),
+        instance_(instance),
+        call_(call),
+        rank_(comm.bootstrap()->getRank()),
+        chunk_(chunk),
+        op_(owner.needs_.opFor(plan_, call.op)),
+        arena_(instance.arena.at(rank_)),
+        agreed_(plan_.fingerprint ^ chunk) {
+    const BufferKind first = plan_.inPlace && plan_.inputChunks == 0 ? BufferKind::Output : BufferKind::Input;
+    const std::array starts{usersBuffer(first) - offsetOf(first), usersBuffer(BufferKind::Output)};
+    for (size_t region = 0; region < starts.size(); ++region)
+      bindings_.at(region) = bind(comm, region, starts.at(region));
+  }
+
+  /// A plan without a contract may read its output and write its input.
+  void enqueue(int threads) const {
+    const PlanLaunch arguments = describe();
+    FaultState* faults = arguments.ticket.faults;
+    const bool hasContract = plan_.contract != plan::Contract::None;
+    stage(BufferKind::Input, true, op_ == ReduceOp::PreMulSum, faults);
+    if (!hasContract) stage(BufferKind::Output, true, false, faults);
+    launchPlan(arguments, {instance_.plain.blocks, threads}, call_.stream);
+    stage(BufferKind::Output, false, op_ == ReduceOp::Average, faults);
+    if (!hasContract) stage(BufferKind::Input, false, false, faults);
+  }
+
+ private:
+  [[nodiscard]] char* usersBuffer(BufferKind buffer) const {
+    return static_cast<char*>(buffer == BufferKind::Input ? const_cast<void*>(call_.input) : call_.output);
+  }
+
+  [[nodiscard]] uint64_t offsetOf(BufferKind buffer) const { return plan::offsetInPlace(plan_, buffer, rank_, chunk_); }
+
+  /// The ranks must agree on each window, and the arena stands in for one.
+  Binding bind(Communicator& comm, size_t region, char* start) {
+    const auto [chunks, exposure] = owner_.needs_.regions.at(region);
+    const bool needsCopy = region == 0 && op_ == ReduceOp::PreMulSum && !plan_.inPlace;
+    if (exposure == Exposure::Private && !needsCopy) return {start, nullptr, 0};
+    const bool mayStay = exposure == Exposure::Mapped && !needsCopy && chunk_ != 0;
+    const Window window = mayStay ? owner_.windows_->find(start, chunks * chunk_) : Window();
+    agreed_ = (agreed_ ^ agreed_ >> 32U ^ (window ? window.id() + 1 : 0)) * 0x9E3779B97F4A7C15ULL;
+    if (window) {
+      LaunchNeeds::of(comm)->keepAlive(window.resources());
+      return {start, window.deviceHandle().parts, static_cast<uint64_t>(start - static_cast<char*>(window.data()))};
+    }
+    const ArenaLayout& layout = instance_.arena.layout();
+    const uint64_t offset = layout.staging.at(region);
+    return {arena_ + offset, reinterpret_cast<const WindowPart*>(arena_ + layout.parts), offset};
+  }
+
+  /// A kernel, not a copy by CUDA: that would queue up behind the plan's kernel, where the proxy's copies must pass.
+  void stage(BufferKind buffer, bool isInbound, bool appliesOp, FaultState* faults) const {
+    const uint64_t bytes = chunk_ * (buffer == BufferKind::Input ? plan_.inputChunks : plan_.outputChunks);
+    if (bytes == 0) return;
+    char* users = usersBuffer(buffer);
+    char* plans = bindings_.at(placeOf(plan_, buffer, 0, 0).region).data + offsetOf(buffer);
+    if (users == plans && !appliesOp) return;
+    launchStaging({.target = isInbound ? plans : users,
+                   .source = isInbound ? users : plans,
+                   .bytes = bytes,
+                   .type = call_.type,
+                   .op = appliesOp ? op_ : ReduceOp::NoOp,
+                   .ranks = static_cast<int>(plan_.ranks.size()),
+                   .scalar = call_.scalar,
+                   .faults = faults},
+                  call_.stream);
+  }
+
+  /// Ranks may differ in this: both programs mean the same.
+  [[nodiscard]] bool suitsSwitch(DataType type, ReduceOp op) const {
+    const bool isFloat = type == DataType::BFloat16 || type == DataType::Float16 || type == DataType::Float32;
+    const uint64_t bits = chunk_ | owner_.needs_.cutBytes | reinterpret_cast<uintptr_t>(bindings_[0].data) |
+                          reinterpret_cast<uintptr_t>(bindings_[1].data);
+    return instance_.throughSwitch.cells && isFloat && op == ReduceOp::Sum && bits % builtin::VectorBytes == 0;
+  }
+
+  [[nodiscard]] PlanLaunch describe() const {
+    // A plan that reduces nothing takes the kernel of float sums, which is leaner than the one for any type.
+    const bool combines = !owner_.needs_.reductions.empty();
+    const DataType type = combines ? call_.type : DataType::Float32;
+    const ReduceOp op = !combines || op_ == ReduceOp::Average || op_ == ReduceOp::PreMulSum ? ReduceOp::Sum : op_;
+    const LoadedProgram& program = suitsSwitch(type, op) ? instance_.throughSwitch : instance_.plain;
+
+    CollectiveCall named{.collective = collectiveNamed(plan_.collective), .type = call_.type};
+    const CallSummary summary{
+        .collective = named.collective,
+        .count = countOfMessage(named, chunk_ * plan_.inputChunks, static_cast<int>(plan_.ranks.size())),
+        .type = call_.type,
+        .op = op_,
+        .algorithm = owner_.algorithmId_,
+        .blocks = owner_.needs_.blocks,
+        .extra = agreed_ ^ agreed_ >> CallDigest::PayloadBits};
+    const ArenaLayout& layout = instance_.arena.layout();
+    return {.ticket = owner_.board_->ticket(summary),
+            .geometry = plan::geometryOf(plan_, chunk_),
+            .program = program.cells.get(),
+            .firstPageCells = program.firstPageCells,
+            .usesSwitch = instance_.throughSwitch.cells != nullptr,
+            .type = type,
+            .op = op,
+            .header = reinterpret_cast<ArenaHeader*>(arena_),
+            .packets = arena_ + layout.digests,
+            .packetHalfBytes = layout.packetHalfBytes,
+            .secondScratchHalf = layout.secondScratchHalf,
+            .buffers = {bindings_[0], bindings_[1]}};
+  }
+
+  const LoadedPlan& owner_;
+  const plan::Plan& plan_;
+  const Instance& instance_;
+  const PlanCall& call_;
+  int rank_;
+  uint64_t chunk_;
+  ReduceOp op_;
+  char* arena_;
+  uint64_t agreed_;  ///< What the ranks must agree on besides the call itself.
+  std::array<Binding, 2> bindings_{};
+};
+
+void LoadedPlan::launch(Communicator& comm, const PlanCall& call, int threads) {
+  const uint64_t chunk = plan::chunkSizeOf(*plan_, call.inputBytes, call.outputBytes).bytes;
+  const Instance& instance = instanceFor(comm, SizeClass::of(*plan_, chunk, needs_.opFor(*plan_, call.op)));
+  Launch(*this, comm, instance, call, chunk).enqueue(threads);
+}
+
+/// Once the ranks have met here, all have launched their earlier calls. So no allocation that waits for a kernel can
+/// hold up a rank that the kernel waits for.
+void LoadedPlan::requireSameSetUp(Bootstrap& bootstrap, SizeClass size) const {
+  struct SetUp {
+    uint64_t fingerprint;
+    SizeClass size;
+  };
+  std::vector all(bootstrap.getNranks(), SetUp{plan_->fingerprint, size});
+  bootstrap.allGather(all.data(), sizeof(SetUp));
+  for (size_t rank = 1; rank < all.size(); ++rank) {
+    const bool samePlan = all[rank].fingerprint == all[0].fingerprint;
+    if (samePlan && all[rank].size == all[0].size) continue;
+    throw Error(fmt::format("the ranks disagree on a call of {}: ranks 0 and {} have different {}", plan_->name, rank,
+                            samePlan ? "sizes or ops" : "plans"),
+                ErrorCode::InvalidUsage);
+  }
+}
+
+const LoadedPlan::Instance& LoadedPlan::instanceFor(Communicator& comm, SizeClass size) {
+  if (const auto found = instances_.find(size); found != instances_.end()) return found->second;
+  const AvoidCudaGraphCaptureGuard guard;
+  requireSameSetUp(*comm.bootstrap(), size);
+  context_ = comm.context();
+  algorithmId_ = context_->algorithmId(plan_->name);
+  board_ = CallBoard::of(comm);
+  windows_ = WindowRegistry::of(comm);
+  if (needs_.portChannels != 0 && !ports_) ports_ = std::make_unique<Ports>(comm, *plan_);
+
+  Instance instance{Arena(comm, *plan_, needs_, size, ports_.get())};
+  comm.bootstrap()->together([&] {
+    const auto topology = Topology::of(comm);
+    const std::vector<Ports::Channel> channels = ports_ ? ports_->channels() : std::vector<Ports::Channel>();
+    const auto load = [&](bool usesSwitch) {
+      const Program program = compile({*plan_, needs_, *topology, instance.arena, channels, usesSwitch});
+      const GpuBuffer<CellSource> cells(program.cells.size());
+      gpuMemcpy(cells.data(), program.cells.data(), program.cells.size(), cudaMemcpyHostToDevice);
+      return LoadedProgram{cells.memory(), program.firstPageCells, program.blocks};
+    };
+    instance.plain = load(false);
+    if (!needs_.switchGroups.empty()) instance.throughSwitch = load(true);
+  });
+  return instances_.emplace(size, std::move(instance)).first->second;
+}
+
+}  // namespace execution
+MSCCLPP_NAMESPACE_END

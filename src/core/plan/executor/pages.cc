@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: MIT
+#include "core/plan/executor/pages.hpp"
+
+#include <algorithm>
+
+MSCCLPP_NAMESPACE_BEGIN
+namespace execution {
+namespace {
+
+/// The longest instruction that can end a page.
+constexpr size_t TurnCells = 4;
+static_assert(1 + MostReducedOperands + TurnCells <= PageCells && 1 + 3 * MostEntries + TurnCells <= PageCells);
+
+CellSource referenceTo(size_t page) { return {{.value = page, .opcode = Opcode::Page}}; }
+
+}  // namespace
+
+void Pages::beginBlock() {
+  firstPages_.push_back(pages_.size());
+  pages_.emplace_back();
+}
+
+void Pages::append(CellSource instruction, const Cells& operands) {
+  instruction.cell.operands = static_cast<uint16_t>(operands.size());
+  pages_.back().push_back(instruction);
+  pages_.back().insert(pages_.back().end(), operands.begin(), operands.end());
+}
+
+void Pages::add(CellSource instruction, const Cells& operands) {
+  if (pages_.back().size() + 1 + operands.size() + TurnCells > PageCells) {
+    append({{.opcode = Opcode::Jump}}, {referenceTo(pages_.size())});
+    pages_.emplace_back();
+  }
+  append(instruction, operands);
+}
+
+void Pages::appendLoop(Opcode opcode) {
+  append({.cell = {.opcode = opcode, .place = Place::Length}, .size = loopChunks_},
+         {{{.value = loopUnit_}}, referenceTo(loopBody_), referenceTo(pages_.size())});
+  pages_.emplace_back();
+}
+
+void Pages::beginLoop(uint32_t chunks, uint64_t unit) {
+  loopChunks_ = chunks;
+  loopUnit_ = unit;
+  loopBody_ = pages_.size();
+  appendLoop(Opcode::Loop);
+}
+
+void Pages::endLoop() {
+  pages_[loopBody_ - 1].back() = referenceTo(pages_.size());
+  appendLoop(Opcode::Repeat);
+}
+
+Program Pages::finish() {
+  Program program{.blocks = static_cast<int>(firstPages_.size())};
+  for (const size_t page : firstPages_) {
+    program.firstPageCells = std::max(program.firstPageCells, static_cast<uint32_t>(pages_[page].size()));
+  }
+  std::vector<uint64_t> starts;
+  uint64_t end = uint64_t{program.firstPageCells} * firstPages_.size();
+  for (size_t page = 0, block = 0; page < pages_.size(); ++page) {
+    const bool isFirst = block < firstPages_.size() && firstPages_[block] == page;
+    starts.push_back(isFirst ? block++ * program.firstPageCells : std::exchange(end, end + pages_[page].size()));
+  }
+  program.cells.resize(end);
+  for (size_t page = 0; page < pages_.size(); ++page) {
+    for (CellSource& source : pages_[page]) {
+      Cell& cell = source.cell;
+      if (cell.opcode == Opcode::Page) cell.value = starts[cell.value] << 32U | pages_[cell.value].size();
+      if (cell.opcode == Opcode::Enter) cell.value = pages_[page].size();
+    }
+    std::ranges::copy(pages_[page], &program.cells[starts[page]]);
+  }
+  return program;
+}
+
+}  // namespace execution
+MSCCLPP_NAMESPACE_END
