@@ -44,6 +44,15 @@ Agenda chooseAgenda(const Settings& settings, const AlgorithmCollection& algorit
                      anyWillDo ? "any collective" : collectives, known.empty() ? " none" : ": " + known));
 }
 
+/// A plan reduces in an order of its own.
+Samples samplesFor(const Layout& layout, const Agenda& agenda, const AlgorithmCollection& algorithms) {
+  for (const auto& [name, algorithm] : algorithms.getAlgorithmsByCollective(layout.name())) {
+    const bool mayRun = agenda.algorithm.empty() || agenda.algorithm == name;
+    if (mayRun && algorithm->type() == AlgorithmType::DSL) return Samples::AnyOrder;
+  }
+  return Samples::ShowOrder;
+}
+
 ExitStatus benchOnRank(const Settings& settings, const std::shared_ptr<Bootstrap>& bootstrap) {
   if (settings.root < 0 || settings.root >= bootstrap->getNranks()) {
     refuse(fmt::format("--root {} is out of range for {} ranks", settings.root, bootstrap->getNranks()));
@@ -65,7 +74,7 @@ ExitStatus benchOnRank(const Settings& settings, const std::shared_ptr<Bootstrap
   bool wrong = false;
   std::string unsupported;
   for (const Layout* layout : agenda.layouts) {
-    Patterns patterns(settings.type, settings.opOf(*layout), hosts, stream);
+    Patterns patterns(settings.type, settings.opOf(*layout), hosts, stream, samplesFor(*layout, agenda, collectives.algorithms()));
     for (const Case& what : settings.cases(*layout, placement.ranks)) {
       const Row row = runTrial({settings, collectives, agenda.algorithm, patterns, stream}, what);
       if (report) report->add(row);

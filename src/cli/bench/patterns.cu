@@ -53,9 +53,10 @@ void withWordOf(size_t bytes, Visit visit) {
 
 }  // namespace
 
-Patterns::Patterns(DataType type, ReduceOp op, std::vector<int> hosts, cudaStream_t stream)
+Patterns::Patterns(DataType type, ReduceOp op, std::vector<int> hosts, cudaStream_t stream, Samples samples)
     : type_(type),
       op_(op),
+      samples_(samples),
       hosts_(std::move(hosts)),
       ranks_(static_cast<int>(hosts_.size())),
       stream_(stream),
@@ -64,17 +65,22 @@ Patterns::Patterns(DataType type, ReduceOp op, std::vector<int> hosts, cudaStrea
   std::vector<Bits> inputs;
   for (int rank = 0; rank < ranks_; ++rank) {
     for (uint32_t position = 0; position < Period; ++position)
-      inputs.push_back(sampleElement(type, op, rank, position));
+      inputs.push_back(sample(rank, position));
   }
   gpuMemcpy(tables_.data(), inputs.data(), inputs.size());
   if (op != ReduceOp::NoOp) expectReductions(1, std::nullopt);
+}
+
+Bits Patterns::sample(int rank, uint32_t position) const {
+  return samples_ == Samples::AnyOrder ? sampleForAnyOrder(type_, op_, rank, ranks_, position)
+                                       : sampleElement(type_, op_, rank, position);
 }
 
 void Patterns::expectReductions(int calls, std::optional<int> keeper) {
   std::vector<Bits>& table = reductions_[{calls, keeper}];
   std::vector<Bits> column(ranks_);
   for (auto position = static_cast<uint32_t>(table.size()); position < Period; ++position) {
-    for (int rank = 0; rank < ranks_; ++rank) column[rank] = sampleElement(type_, op_, rank, position);
+    for (int rank = 0; rank < ranks_; ++rank) column[rank] = sample(rank, position);
     table.push_back(reduceRepeatedly(type_, op_, column, calls, keeper, hosts_));
   }
   gpuMemcpy(tables_.data() + size_t{Period} * ranks_, table.data(), table.size());

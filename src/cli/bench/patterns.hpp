@@ -25,13 +25,16 @@ struct WrongElements {
   const char* first = nullptr;
 };
 
+/// Whether the inputs show the order of a reduction, as the numerical contract fixes it, or suit any.
+enum class Samples { ShowOrder, AnyOrder };
+
 class Patterns {
  public:
   /// A prime, so that data that lands a power of two away from its place is wrong there.
   static constexpr uint32_t Period = 4093;
 
   /// `op` is NoOp where data is only moved. `hosts` is as for reduceElements().
-  Patterns(DataType type, ReduceOp op, std::vector<int> hosts, cudaStream_t stream);
+  Patterns(DataType type, ReduceOp op, std::vector<int> hosts, cudaStream_t stream, Samples samples = Samples::ShowOrder);
 
   /// Makes "the reduction" mean what reduceRepeatedly() gives. At first it is a single one. The stream must be idle.
   void expectReductions(int calls, std::optional<int> keeper);
@@ -48,9 +51,11 @@ class Patterns {
   enum class Action { Write, Poison, Check };
 
   void apply(Action action, const Stretch& stretch) const;
+  [[nodiscard]] Bits sample(int rank, uint32_t position) const;
 
   DataType type_;
   ReduceOp op_;
+  Samples samples_;
   std::vector<int> hosts_;
   int ranks_;
   cudaStream_t stream_;

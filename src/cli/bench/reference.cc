@@ -125,6 +125,21 @@ Bits sampleElement(DataType type, ReduceOp op, int rank, uint32_t position) {
   return op == ReduceOp::Product ? random | 1U : random;
 }
 
+Bits sampleForAnyOrder(DataType type, ReduceOp op, int rank, int ranks, uint32_t position) {
+  const Bits sample = sampleElement(type, op, rank, position);
+  const auto format = floatFormat(type);
+  if (!format || op == ReduceOp::NoOp || op == ReduceOp::Min || op == ReduceOp::Max) return sample;
+  const Bits turn = position + static_cast<Bits>(rank);
+  if (op == ReduceOp::Product) return turn % ranks == 0 ? sample : (sample & format->signBit()) | format->encode(1);
+
+  // Whole numbers are exact up to `exact`. Where the ranks are more than that, they take turns at being 0.
+  const Bits exact = std::min<Bits>(2 * format->implicitBit(), 1U << 16U);
+  const Bits sparseness = (ranks + exact - 1) / exact;
+  const Bits largest = turn % sparseness == 0 ? std::max<Bits>(exact / ranks, 1) : 0;
+  const Bits random = sampleElement(DataType::UInt64, ReduceOp::NoOp, rank, position);
+  return format->encode(static_cast<double>(random % (2 * largest + 1)) - static_cast<double>(largest));
+}
+
 Bits reduceElements(DataType type, ReduceOp op, std::span<const Bits> elements, std::span<const int> hosts) {
   if (const auto format = floatFormat(type)) {
     return type == DataType::Float64 ? reduceFloats<double>(*format, op, elements, hosts)

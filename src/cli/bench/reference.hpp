@@ -20,6 +20,10 @@ bool isReducible(DataType type);
 /// magnitude between 1/2 and 2, so the order of a sum shows in its bits and a product stays in range.
 Bits sampleElement(DataType type, ReduceOp op, int rank, uint32_t position);
 
+/// As sampleElement(), but the reduction of `ranks` of them is exact in the element type, whatever its order. So floats
+/// to be added are small whole numbers, and of those to be multiplied all but one are 1 or -1.
+Bits sampleForAnyOrder(DataType type, ReduceOp op, int rank, int ranks, uint32_t position);
+
 /// Combines the ranks' elements in rank order within each host, and then in the order of the hosts. `hosts` numbers
 /// each rank's host, from 0 in the order of their lowest ranks; without it there is one.
 Bits reduceElements(DataType type, ReduceOp op, std::span<const Bits> elements, std::span<const int> hosts = {});
