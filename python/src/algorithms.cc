@@ -2,6 +2,7 @@
 // Algorithms, their collection, and the process's builder with selectors written in Python.
 #include <pybind11/stl.h>
 
+#include <mscclpp/executor.hpp>
 #include <mscclpp/ext/collectives/algorithm_collection_builder.hpp>
 
 #include "blocking.hpp"
@@ -55,11 +56,11 @@ SharedAlgorithm fromCapsule(const py::object& capsule) {
 
 int execute(Algorithm& self, const std::shared_ptr<Communicator>& comm, uintptr_t input, uintptr_t output,
             size_t inputSize, size_t outputSize, DataType type, ReduceOp op, uintptr_t stream,
-            const py::none& /*executor*/, int blocks, int threads, bool symmetric,
+            const std::shared_ptr<Executor>& executor, int blocks, int threads, bool symmetric,
             const std::optional<CallExtras>& extras, std::optional<DataType> accumulator) {
   const WithoutGil released;
   return static_cast<int>(self.execute(comm, pointer(input), pointer(output), inputSize, outputSize, type, op,
-                                       streamOf(stream), nullptr, blocks, threads, symmetric,
+                                       streamOf(stream), executor, blocks, threads, symmetric,
                                        extras.value_or(CallExtras{}), accumulator.value_or(DataType::Auto)));
 }
 

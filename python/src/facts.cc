@@ -94,7 +94,8 @@ void bindFacts(py::module_& module) {
       .def_readonly("scratch_bytes", &Env::scratchBytes)
       .def_readonly("fast_numerics", &Env::fastNumerics)
       .def_readonly("graph_mixing", &Env::graphMixing)
-      .def_readonly("algorithm", &Env::algorithm);
+      .def_readonly("algorithm", &Env::algorithm)
+      .def_readonly("plan_dir", &Env::planDir);
   module.def("env", [] { return *env(); });
   module.def("pci_bus_id", pciBusId);
   module.def("device_layout", deviceLayout);

@@ -67,6 +67,7 @@ void bindModule(py::module_& module) {
   bindChannels(module);
   bindPlans(module);
   bindAlgorithms(module);
+  bindExecutor(module);
   bindCollectives(module);
 }
 

@@ -12,6 +12,7 @@ void bindChannels(pybind11::module_& module);
 void bindCommunicator(pybind11::module_& module);
 void bindCollectives(pybind11::module_& module);
 void bindDlpack(pybind11::module_& module);
+void bindExecutor(pybind11::module_& module);
 void bindFacts(pybind11::module_& module);
 void bindPlans(pybind11::module_& module);
 

@@ -7,6 +7,7 @@
 #include "cli/bench/bench.hpp"
 #include "cli/outcome.hpp"
 #include "cli/plan/inspect.hpp"
+#include "cli/plan/run.hpp"
 
 namespace mscclpp::cli {
 namespace {
@@ -85,11 +86,29 @@ void addPlanShow(CLI::App& plan, Action& action) {
   bindAction(show, action, runPlanShow, arguments);
 }
 
+void addPlanRun(CLI::App& plan, Action& action) {
+  auto arguments = std::make_shared<PlanRunArguments>();
+  const auto positive = CLI::Range(1, 1'000'000).description("");
+  CLI::App& run = *plan.add_subcommand("run", "Run the plan on as many ranks as it names, and check the result");
+  run.add_option("file", arguments->file, "The plan")->required();
+  addJobOptions(run, arguments->job);
+  run.get_option("--ranks")->description("Must be the plan's, which is the default");
+  run.add_option("--hosts", arguments->hosts, "Pretend that the ranks are on this many hosts")->check(positive);
+  run.add_option("-b,--bytes", arguments->bytes, "Message sizes, as for bench (default: one that the plan takes)");
+  run.add_option("-d,--dtype", arguments->typeName, "Element type")->capture_default_str();
+  run.add_option("-o,--op", arguments->opName, "Replaces the plan's sum: product, min, max or average");
+  run.add_option("--launches", arguments->launches, "Launches of each size")->check(positive)->capture_default_str();
+  run.add_flag("--window", arguments->window, "Put the buffers in a Window, where peers reach them without a copy");
+  run.add_flag("--graph", arguments->graph, "Replay the call from a CUDA graph");
+  bindAction(run, action, runPlan, arguments);
+}
+
 void addPlan(CLI::App& app, Action& action) {
   CLI::App& plan = *app.add_subcommand("plan", "Work with a JSON execution plan");
   plan.require_subcommand(1);
   addPlanVerify(plan, action);
   addPlanShow(plan, action);
+  addPlanRun(plan, action);
 }
 
 ExitStatus run(int argc, char** argv) {

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: MIT
 set(bench ${PROJECT_SOURCE_DIR}/src/cli/bench)
-set(sources bench_test.cc command.cc patterns_test.cc ${bench}/patterns.cu ${bench}/reference.cc)
+set(sources bench_test.cc command.cc patterns_test.cc plan_run_test.cc ${bench}/patterns.cu ${bench}/reference.cc)
 if(MSCCLPP_BACKEND STREQUAL "emulator")
   # These kill ranks, which MPS does not survive, or never reach a GPU.
   list(APPEND sources ending_test.cc usage_test.cc)
 endif()
-mscclpp_add_test(cli_test ${sources} LIBRARIES nlohmann_json::nlohmann_json)
+mscclpp_add_test(cli_test ${sources} LIBRARIES mscclpp_sketches${SUFFIX} nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_test${SUFFIX} PRIVATE MSCCLPP_COMMAND="$<TARGET_FILE:mscclpp_cli${SUFFIX}>")
 add_dependencies(cli_test${SUFFIX} mscclpp_cli${SUFFIX})

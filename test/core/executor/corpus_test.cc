@@ -76,7 +76,7 @@ TEST_P(PlanCorpus, RunsRightForThreeLaunches) {
     }
     if (rank.rank() == 0) std::cout << "checked " << correct << " plans that the index calls correct" << std::endl;
   };
-  runRanks(job.ranks, body, ConcurrentStreams);
+  runRanks(job.ranks, body);
 }
 
 INSTANTIATE_TEST_SUITE_P(Jobs, PlanCorpus,

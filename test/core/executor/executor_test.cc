@@ -22,7 +22,7 @@ void runOnRig(int ranks, const std::function<void(Rank&, Rig&)>& body, int hosts
     body(rank, rig);
     rank.barrier();
   };
-  runRanks(ranks, withRig, ConcurrentStreams);
+  runRanks(ranks, withRig);
 }
 
 TEST(Executor, ReducesEveryTypeWithEveryOp) {
@@ -229,6 +229,24 @@ TEST(Executor, RunsProgramsFarBeyondOnePage) {
   runOnRig(2, [&](Rank&, Rig& rig) {
     rig.openWindow();
     rig.check(plan, {.bytes = Chunks * 80, .skew = 16, .outputChunks = Chunks, .expectation = fromPrevious});
+  });
+}
+
+/// Entering the call may replace an opening handshake, but not an opening wait that pairs with a later signal.
+TEST(Executor, AnOpeningWaitStillWaitsForData) {
+  const auto sendLate = [](const Pen& pen) {
+    return Texts(200, Pen::data("copy", {Pen::own('i', 0)}, {Pen::own('s', 0)})) +
+           Texts{Pen::data("put", {Pen::own('i', 0)}, {pen.peer(1, 's', 1)}, ByMemory), Pen::op("nop"),
+                 Pen::op("signal", pen.over("memory"))};
+  };
+  const auto blocks = [&](const Pen& pen) {
+    return Blocks{sendLate(pen),
+                  {Pen::op("wait", pen.over("memory")), Pen::op("nop"),
+                   Pen::data("copy", {Pen::own('s', 1)}, {Pen::own('o', 0)})}};
+  };
+  const Sketch sketch{.ranks = 2, .inputChunks = 1, .outputChunks = 1, .scratchChunks = 2, .blocks = blocks};
+  runOnRig(2, [&](Rank&, Rig& rig) {
+    rig.check(sketch.plan(), {.bytes = 256, .outputChunks = 1, .expectation = fromPrevious});
   });
 }
 

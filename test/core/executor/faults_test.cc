@@ -89,7 +89,7 @@ void expectMismatch(const Sketch& sketch, int hosts, const std::function<void(Ri
     }
     rank.barrier();
   };
-  runRanks(2, body, ConcurrentStreams);
+  runRanks(2, body);
 }
 
 TEST(ExecutorFaults, MismatchedCallsAreErrors) {

@@ -244,15 +244,12 @@ void checkCases(Rig& rig, const std::vector<OperationCase>& cases, DataType type
 }
 
 void runCases(const std::vector<OperationCase>& cases, int hosts = 1) {
-  runRanks(
-      3,
-      [&](Rank& rank) {
-        Rig rig(rank, hosts);
-        rig.openWindow();
-        checkCases(rig, cases);
-        rank.barrier();
-      },
-      ConcurrentStreams);
+  runRanks(3, [&](Rank& rank) {
+    Rig rig(rank, hosts);
+    rig.openWindow();
+    checkCases(rig, cases);
+    rank.barrier();
+  });
 }
 
 TEST(PlanOperations, ControlOperationsOrderBlocksAndRanks) { runCases(controlCases()); }

@@ -30,7 +30,7 @@ class PlanFolder {
   }
 
  private:
-  std::string path_ = std::filesystem::temp_directory_path() / ("mscclpp plans " + std::to_string(getpid()));
+  std::string path_ = std::filesystem::temp_directory_path() / ("mscclpp-plans-" + std::to_string(getpid()));
   ScopedEnv folder_{"MSCCLPP_PLAN_DIR", path_};
   ScopedEnv level_{"MSCCLPP_LOG_LEVEL", "INFO"};
   ScopedEnv subsystem_{"MSCCLPP_LOG_SUBSYS", "plan"};

@@ -9,7 +9,7 @@ target_link_libraries(mock_nccl${SUFFIX} PRIVATE mscclpp_backend${SUFFIX})
 target_link_libraries(preloaded_nccl_client${SUFFIX} PRIVATE mscclpp_backend${SUFFIX} ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-mscclpp_add_test(nccl_test ${sources} LIBRARIES ${shim} ${CMAKE_DL_LIBS})
+mscclpp_add_test(nccl_test ${sources} LIBRARIES ${shim} mscclpp_sketches${SUFFIX} ${CMAKE_DL_LIBS})
 add_dependencies(nccl_test${SUFFIX} mock_nccl${SUFFIX} preloaded_nccl_client${SUFFIX})
 target_compile_definitions(nccl_test${SUFFIX} PRIVATE
                            SHIM_PATH="$<TARGET_FILE:${shim}>"

@@ -6,6 +6,9 @@
 #include <set>
 #include <span>
 
+#include "core/plan/executor/handshake.hpp"
+#include "core/plan/limits.hpp"
+
 MSCCLPP_NAMESPACE_BEGIN
 namespace execution {
 namespace {
@@ -16,6 +19,8 @@ using plan::OpCode;
 using plan::Operand;
 using plan::Operation;
 using plan::Reach;
+
+static_assert(plan::limits::BlocksOfARank <= UINT16_MAX && plan::limits::Ranks + MaxRanksPerHost < NoPeer);
 
 uint64_t numberOf(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
@@ -69,7 +74,13 @@ class BlockCompiler {
   void compile(const plan::Block& block, bool isFirst) {
     pages_.beginBlock();
     bool announced = !isFirst;
-    for (const Operation& operation : block.operations) {
+    const std::span operations(block.operations);
+    const size_t replaced = in_.needs.entersForHandshake ? handshakeLength(block) : 0;
+    if (std::ranges::any_of(operations.first(replaced), waitsForPeer)) {
+      if (!std::exchange(announced, true)) announce();
+      enter();
+    }
+    for (const Operation& operation : operations.subspan(replaced)) {
       if (!announced && operation.code != OpCode::Nop && operation.code != OpCode::RelaxedSignal) {
         announce();
         announced = true;

@@ -8,11 +8,11 @@
 // Only a block's opening signals stay relaxed: nothing precedes them in the launch. Before a block touches any other
 // memory of a peer, Enter acquires the peer's Offer, which was released after all that the peer's stream did before,
 // and compares digests, so that memory is the peer's for this very call. Across hosts the digest, which the proxy
-// delivers behind the same release, does both jobs.
-// When a half is free: a kernel ends only after it has seen the digests of its host and of the ranks that it has ports
-// to (see CallScope), and has flushed its puts. So no peer is two launches ahead, and no request outlives its kernel.
-// When a wait fails, the barrier tells the block, which skips the rest of its program. It has published only what it
-// received. Other blocks that depend on it miss its signals, and find the alarm.
+// delivers behind the same release, does both jobs. Entering also stands in for an opening handshake; see
+// handshake.hpp. When a half is free: a kernel ends only after it has seen the digests of its host and of the ranks
+// that it has ports to (see CallScope), and has flushed its puts. So no peer is two launches ahead, and no request
+// outlives its kernel. When a wait fails, the barrier tells the block, which skips the rest of its program. It has
+// published only what it received. Other blocks that depend on it miss its signals, and find the alarm.
 #pragma once
 
 #include <mscclpp/builtin/any_reducer.hpp>
@@ -27,6 +27,7 @@ namespace execution {
 struct BlockMemory {
   uint4 cells[PageCells];
   uint64_t peerBuffers[2][MaxRanksPerHost];
+  Watch watch;
   uint64_t pass;
   uint64_t unit;
 };
@@ -44,15 +45,18 @@ inline constexpr DataType SwitchType<builtin::FloatSum<builtin::Float32Format>> 
 template <typename Reducer>
 class Interpreter {
  public:
-  MSCCLPP_DEVICE_INLINE Interpreter(const PlanLaunch& launch, const CallScope& call, BlockMemory& memory)
-      : launch_(launch), round_{call, Round::flagOf(launch.header->launches.read())}, memory_(memory) {}
+  /// `number` is how many launches the arena has had.
+  MSCCLPP_DEVICE_INLINE Interpreter(const PlanLaunch& launch, const CallScope& call, uint64_t number,
+                                    BlockMemory& memory)
+      : launch_(launch), call_(call), round_{memory.watch, Round::flagOf(number)}, memory_(memory) {}
 
   MSCCLPP_DEVICE_INLINE void run() {
+    if (threadIdx.x == 0) memory_.watch = call_.watch();
     openPage(blockIdx.x * launch_.firstPageCells, launch_.firstPageCells, 0, 0);
     if (Round::scrubs(round_.flag)) {
       scrubPackets(launch_.packets + round_.half() * launch_.packetHalfBytes, launch_.packetHalfBytes, round_.flag);
     }
-    for (bool succeeded = round_.call.mayPublish(); endStep(succeeded);) {
+    for (bool succeeded = call_.mayPublish(); endStep(succeeded);) {
       const Cell step = cells()[next_];
       if (step.opcode == Opcode::End) return;
       const Cell* operands = cells() + next_ + 1;
@@ -171,7 +175,7 @@ class Interpreter {
     if (step.opcode == Opcode::Enter) return enter(step, operands);
     if (step.opcode == Opcode::Barrier) {
       const auto blocks = static_cast<int>(step.value);
-      return addressIn<DeviceSyncer>(operands[0])->sync(blocks, round_.call.watch()) == WaitStatus::Ok;
+      return addressIn<DeviceSyncer>(operands[0])->sync(blocks, round_.watch) == WaitStatus::Ok;
     }
     MSCCLPP_NO_UNROLL
     for (uint32_t entry = threadIdx.x; entry < step.sources; entry += blockDim.x) {
@@ -194,7 +198,7 @@ class Interpreter {
     } else if (step.opcode == Opcode::WriteDigest) {
       writeDigest(addressIn<LL16Packet>(*entry));
     } else if (step.opcode == Opcode::CheckDigests) {
-      return checkDigest(*entry);
+      return matchesDigest(round_.watch, *entry, round_.flag, launch_.ticket.digest);
     } else {
       return request(step.opcode, step.value, entry, step.sources);
     }
@@ -235,7 +239,8 @@ class Interpreter {
       offer.offsets[0] = atomicLoad(&slot.offsets[0], memoryOrderAcquire);
       return detail::hasTagOf(offer.offsets[0], round_.flag) && detail::hasTagOf(offer.offsets[1], round_.flag);
     };
-    if (waitFor(round_.call.watch(seat), hasCome) != WaitStatus::Ok) return false;
+    if (waitFor(round_.watch, hasCome, [&] { return Observation{WaitKind::Arrival, seat}; }) != WaitStatus::Ok)
+      return false;
     MSCCLPP_UNROLL
     for (int buffer = 0; buffer < 2; ++buffer) {
       memory_.peerBuffers[buffer][seat] =
@@ -251,7 +256,7 @@ class Interpreter {
     for (uint32_t peer = blockDim.x - 1 - threadIdx.x; peer < step.operands; peer += blockDim.x) {
       offered = offered && takeOffer(operands[peer]);
     }
-    if (!round_.call.allEntered()) return false;
+    if (!call_.allEntered()) return false;
     uint64_t loose = 0;
     MSCCLPP_NO_UNROLL
     for (uint32_t index = next_ + threadIdx.x; index < step.value; index += blockDim.x) {
@@ -272,14 +277,10 @@ class Interpreter {
     }
   }
 
-  MSCCLPP_DEVICE_INLINE bool checkDigest(const Cell& inbox) const {
-    return matchesDigest(round_.call.watch(seatIn(inbox)), addressIn<LL16Packet>(inbox), round_.flag,
-                         launch_.ticket.digest);
-  }
-
-  static MSCCLPP_DEVICE_NOINLINE bool matchesDigest(const Watch& watch, const LL16Packet* slots, uint32_t flag,
+  static MSCCLPP_DEVICE_NOINLINE bool matchesDigest(const Watch& watch, const Cell& inbox, uint32_t flag,
                                                     const CallDigest& own) {
-    const Observation arrival{WaitKind::Arrival, watch.peer};
+    const auto* slots = addressIn<LL16Packet>(inbox);
+    const Observation arrival{WaitKind::Arrival, seatIn(inbox)};
     CallDigest theirs{};
     bool differs = false;
     MSCCLPP_NO_UNROLL
@@ -295,6 +296,7 @@ class Interpreter {
   }
 
   const PlanLaunch& launch_;
+  const CallScope& call_;
   const Round round_;
   BlockMemory& memory_;
   uint32_t next_ = 0;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <mscclpp/arch/prefetch.hpp>
 #include <mscclpp/gpu_utils.hpp>
 
 #include "core/plan/executor/interpreter.hpp"
@@ -18,8 +19,12 @@ constexpr uint64_t BytesPerStagingBlock = 16 << 10;
 template <typename Reducer>
 __global__ void __launch_bounds__(MaxThreads, 1) interpretPlan(const __grid_constant__ PlanLaunch launch) {
   __shared__ BlockMemory memory;
+  // The program, the launch's number and the call's come from memory side by side.
+  if (threadIdx.x < launch.firstPageCells)
+    arch::prefetch(launch.program + blockIdx.x * launch.firstPageCells + threadIdx.x);
+  const uint64_t number = launch.header->launches.read();
   const CallScope call(launch.ticket);
-  Interpreter<Reducer>(launch, call, memory).run();
+  Interpreter<Reducer>(launch, call, number, memory).run();
   call.finish();
   launch.header->launches.advance();
 }

@@ -7,6 +7,7 @@
 #include <mscclpp/errors.hpp>
 #include <numeric>
 
+#include "core/plan/executor/handshake.hpp"
 #include "core/plan/executor/program.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -78,6 +79,7 @@ Needs::Needs(const plan::Plan& plan) {
       plan::forEachOperation(block, [&](const plan::Operation& operation, const auto*) { add(plan, rank, operation); });
     }
   }
+  entersForHandshake = announces && handshakesPairUp(plan);
 }
 
 void Needs::add(const plan::Plan& plan, int rank, const plan::Operation& operation) {
@@ -94,7 +96,6 @@ void Needs::add(const plan::Plan& plan, int rank, const plan::Operation& operati
   if (operation.slice.size != 1 || (operation.unitBytes != 0 && plan.fixedScratch)) {
     cutBytes = std::gcd(cutBytes, plan.alignment);
   }
-  if (operation.slice.size > UINT16_MAX) obstacle = fmt::format("a block group has more than {} members", UINT16_MAX);
   if (!plan::reduces(operation.code)) return;
   reductions.insert(toReduceOp(operation.reduction));
   if (operation.sources.size() + operation.destinations.size() > MostReducedOperands) {

@@ -75,7 +75,8 @@ struct Needs {
   std::set<ReduceOp> reductions;
   /// The plan's cuts are multiples of the chunk size and of this; 0 if they are whole chunks.
   uint64_t cutBytes = 0;
-  bool announces = false;  ///< Whether any operation needsEntry().
+  bool announces = false;           ///< Whether any operation needsEntry().
+  bool entersForHandshake = false;  ///< Whether entering the call replaces the blocks' opening handshakes.
 
   /// Pairs of ranks that must be on one host, and the positions in Plan::switchGroups that are in use.
   std::set<std::pair<int, int>> mappedPairs;

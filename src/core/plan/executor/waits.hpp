@@ -14,8 +14,8 @@ inline constexpr uint64_t ScrubPeriod = uint64_t{1} << 30U;
 
 /// One launch, as every instruction sees it.
 struct Round {
-  const CallScope& call;
-  uint32_t flag;  ///< From 1 to 2^31.
+  const Watch& watch;  ///< In shared memory, where it takes no registers.
+  uint32_t flag;       ///< From 1 to 2^31.
 
   MSCCLPP_DEVICE_INLINE static uint32_t flagOf(uint64_t launch) { return launch % (2 * ScrubPeriod) + 1; }
   MSCCLPP_DEVICE_INLINE static bool scrubs(uint32_t flag) { return (flag - 1) % ScrubPeriod >= ScrubPeriod - 2; }
@@ -52,10 +52,10 @@ template <typename Poll, typename SeenFlag>
 MSCCLPP_DEVICE_INLINE bool pollPackets(const Round& round, Poll poll, SeenFlag seenFlag) {
   int seat = 0;
   const auto observe = [&] {
-    seat = seat + 1 < round.call.ranks() ? seat + 1 : 0;
-    return Observation{WaitKind::Packet, ifInAnotherCall(round.call.watch(), seat), round.flag, seenFlag()};
+    seat = seat + 1 < round.watch.ranks ? seat + 1 : 0;
+    return Observation{WaitKind::Packet, ifInAnotherCall(round.watch, seat), round.flag, seenFlag()};
   };
-  return waitFor(round.call.watch(), poll, observe) == WaitStatus::Ok;
+  return waitFor(round.watch, poll, observe) == WaitStatus::Ok;
 }
 
 /// Waits for the first `count` of the packets at `slotOf(index)`, with all their loads in flight together.
@@ -105,7 +105,7 @@ MSCCLPP_DEVICE_INLINE bool awaitSignal(const Round& round, const Cell& operand) 
   const auto observe = [&] {
     return Observation{seat < 0 ? WaitKind::DeviceSemaphore : WaitKind::Semaphore, seat, number, seen};
   };
-  return waitFor(round.call.watch(seat), hasCome, observe) == WaitStatus::Ok;
+  return waitFor(round.watch, hasCome, observe) == WaitStatus::Ok;
 }
 
 }  // namespace execution
