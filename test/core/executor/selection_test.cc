@@ -131,6 +131,23 @@ TEST(PlanDir, PlansRunAndTheLogSaysWhyOneIsPassedOver) {
   EXPECT_EQ(times, 2) << "once for each rank";
 }
 
+TEST(PlanDir, PlansAlternateWithBuiltInAlgorithmsAcrossHosts) {
+  const PlanFolder folder;
+  folder.add("near.json", packetSketch(4).json());
+  folder.add("far.json", limited(portSketch(4), R"("max_message_size": 1024)").json());
+  runRanks(4, [&](Rank& rank) {
+    Rig rig(rank, 2);
+    Collectives collectives(rig.comm);
+    const ExecutionPlan apart = packetSketch(4).plan();
+    for (int round = 0; round < 3; ++round) {
+      EXPECT_EQ(allReduceBy(collectives, rig, apart, 1024), "ports");
+      EXPECT_THAT(allReduceBy(collectives, rig, apart, 2048), HasSubstr("allreduce_hierarchical"));
+    }
+    rank.barrier();
+  });
+  EXPECT_THAT(folder.log(), HasSubstr("by a memory channel, but they are on different hosts"));
+}
+
 TEST(PlanDir, ABadFileOrFolderFailsTheStart) {
   const auto expectRefusal = [](const std::string& cause) {
     runRanks(1, [&](Rank& rank) {

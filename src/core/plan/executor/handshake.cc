@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 MSCCLPP_NAMESPACE_BEGIN
 namespace execution {

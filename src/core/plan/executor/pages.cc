@@ -2,6 +2,7 @@
 #include "core/plan/executor/pages.hpp"
 
 #include <algorithm>
+#include <utility>
 
 MSCCLPP_NAMESPACE_BEGIN
 namespace execution {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <climits>
 #include <mscclpp/topology.hpp>
+#include <utility>
 
 MSCCLPP_NAMESPACE_BEGIN
 namespace execution {
