@@ -10,7 +10,7 @@ from ._start import init
 from .buffers import GpuBuffer, GpuBufferGranularity, RawGpuBuffer
 from .collectives import Collectives
 from .comm_group import CommGroup
-from .compiler import compile_native
+from .compiler import compile, compile_native
 from .errors import Error, ErrorCode
 from .window import Window
 
@@ -58,6 +58,7 @@ __all__ = [
     "TransportFlags",
     "Window",
     "backend",
+    "compile",
     "compile_native",
     "connect_nvls_collective",
     "default_algos",

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: MIT
-"""Builds a user's pybind11 module for the process's back end, and keeps it in a cache."""
+"""Compiles a user's plan, or pybind11 module, for the process's back end, and keeps the result in a cache."""
+
+from __future__ import annotations
 
 import fcntl
 import hashlib
@@ -10,13 +12,35 @@ import re
 import shutil
 import subprocess
 import sysconfig
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from . import _native
 from ._backend import backend, get_include, get_lib
+from ._checks import checked_int
 from .errors import Error, ErrorCode
+
+if TYPE_CHECKING:
+    from .language import AlgoSpec, CollectiveProgram
+
+SHOWN_FINDINGS = 3
+
+
+def _cached(name: Path, make: Callable[[Path], object]) -> Path:
+    """A file in the cache. Of all who ask at once, one calls `make` with the path to write. Nobody sees half a file."""
+    path = Path(os.environ.get("MSCCLPP_CACHE_DIR") or "~/.cache/mscclpp").expanduser().absolute() / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.with_name("lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                partial = path.with_name(f"{os.uname().nodename}-{os.getpid()}.partial")
+                make(partial)
+                partial.replace(path)
+    return path
 
 
 def _find(program: str) -> str:
@@ -72,21 +96,60 @@ def compile_native(name: str, file: str | os.PathLike[str], flags: Sequence[str]
     if not source.is_file():
         raise FileNotFoundError(f"file: there is no file {source}")
     compile_, link = _commands(flags)
-    cache = Path(os.environ.get("MSCCLPP_CACHE_DIR") or "~/.cache/mscclpp").expanduser().absolute()
-    folder = cache / "native" / _key(source, compile_, link)
-    built = folder / f"{name}{sysconfig.get_config_var('EXT_SUFFIX')}"
-    if not built.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not built.exists():
-                partial = folder / f"{os.uname().nodename}-{os.getpid()}.partial"
-                _run([*compile_, str(source), "-o", str(partial), *link], source)
-                partial.replace(built)
+    built = _cached(
+        Path("native", _key(source, compile_, link), f"{name}{sysconfig.get_config_var('EXT_SUFFIX')}"),
+        lambda partial: _run([*compile_, str(source), "-o", str(partial), *link], source),
+    )
 
     # pybind11 remembers modules by name, so each build needs its own.
-    specification = importlib.util.spec_from_file_location(f"_mscclpp_{folder.name}.{name}", built)
+    specification = importlib.util.spec_from_file_location(f"_mscclpp_{built.parent.name}.{name}", built)
     assert specification is not None and specification.loader is not None  # The suffix is that of an extension.
     module = importlib.util.module_from_spec(specification)
     specification.loader.exec_module(module)
     return module
+
+
+def compile(
+    algo: Callable[..., CollectiveProgram], algo_spec: AlgoSpec, rank: int, **kwargs: object
+) -> _native.Algorithm:
+    """Verifies the plan that `algo(algo_spec, **kwargs)` writes, and makes it an Algorithm. See docs/dsl.md.
+
+    It raises the verifier's errors and warns of its warnings. All ranks may call it at once, and need no communicator.
+    A plan is verified once: MSCCLPP_CACHE_DIR keeps it and its verdict under a hash of its text.
+    """
+    from .language import AlgoSpec, CollectiveProgram  # Not at the top, where it would slow every import.
+
+    if not callable(algo):
+        raise TypeError(f"algo must be a function that returns a CollectiveProgram, not {type(algo).__name__}")
+    if not isinstance(algo_spec, AlgoSpec):
+        raise TypeError(f"algo_spec must be an AlgoSpec, not {type(algo_spec).__name__}")
+    checked_int(rank, "rank", 0, algo_spec.world_size - 1)
+    program = algo(algo_spec, **kwargs)
+    if not isinstance(program, CollectiveProgram):
+        raise TypeError(f"algo must return its CollectiveProgram, not {type(program).__name__}")
+    wanted, written = (
+        f"{'in-place' if each.inplace else 'out-of-place'} {each.name} on {each.num_ranks} ranks"
+        for each in (algo_spec.collective, program.collective)
+    )
+    if written != wanted:
+        raise ValueError(f"algo_spec is for {wanted}, but algo wrote {written}")
+
+    text = program.to_json(indent=None)
+    plan = _native.ExecutionPlan.from_string(text)
+    folder = Path("plans", hashlib.sha256(f"{_native.version()}\n{text}".encode()).hexdigest()[:32])
+    file = _cached(folder / "plan.json", lambda partial: partial.write_text(text))
+
+    def verify(verdict: Path) -> None:
+        findings = sorted(plan.verify(), key=lambda finding: not finding.is_error)
+        report = "\n".join(map(str, findings[:SHOWN_FINDINGS]))
+        if len(findings) > SHOWN_FINDINGS:
+            report += f"\n... and {len(findings) - SHOWN_FINDINGS} more, which `mscclpp plan verify --all` lists"
+        if any(finding.is_error for finding in findings):
+            raise Error(f"the plan {algo_spec.name!r}, in {file}, is wrong:\n{report}", ErrorCode.InvalidArgument)
+        verdict.write_bytes(report.encode())
+
+    if report := _cached(folder / "warnings.txt", verify).read_bytes().decode(errors="replace"):
+        warnings.warn(f"the plan {algo_spec.name!r}, in {file}:\n{report}", RuntimeWarning, stacklevel=2)
+    return _native.dsl_algorithm(
+        algo_spec.name, plan, dict(algo_spec.tags), algo_spec.world_size, algo_spec.nranks_per_node
+    )

@@ -3,7 +3,7 @@
 
 import json
 
-from mscclpp.language import AlgoSpec
+from mscclpp.language import AlgoSpec, AllGather, AllReduce, AllToAll, ReduceScatter
 
 
 def spec_for(collective, **fields):
@@ -16,6 +16,11 @@ def spec_for(collective, **fields):
         "num_threads_per_block": 32,
     }
     return AlgoSpec(collective=collective, world_size=ranks, in_place=collective.inplace, **usual | fields)
+
+
+def collective_of(name):
+    """The class for a program of mscclpp.default_algos."""
+    return {"allgather": AllGather, "reducescatter": ReduceScatter, "alltoall": AllToAll}.get(name, AllReduce)
 
 
 def flatten(operations):

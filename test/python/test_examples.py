@@ -44,3 +44,8 @@ def test_a_tensor_parallel_mlp():
 def test_a_put_with_signal_in_triton():
     lines = outputs(3, "triton_put_with_signal.py", TRITON_INTERPRET=str(int(ON_EMULATOR)))
     assert lines == ["rank 0: [17.0]", "rank 1: [16.0]", "rank 2: [15.0]"]
+
+
+@needs("torch")
+def test_a_plan_under_torch():
+    assert outputs(2, "plan_torch.py") == [f"rank {rank}: [3.0]" for rank in range(2)]

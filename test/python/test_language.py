@@ -226,6 +226,15 @@ def test_a_signal_stays_behind_its_channels_fused_put():
         assert p.listing() == "put i0 i1 > 1.o0 1.o1; signal 0; copy i0 > o0; nop; signal 1"
 
 
+def test_a_puts_source_is_overwritten_only_after_the_flush_of_a_later_put():
+    with writing() as p:
+        p.port.put(p.po[0], p.i[0], tb=0)
+        p.me.barrier([0, 1])
+        p.port.put_with_signal_and_flush(p.po[1], p.i[1], tb=0)
+        p.me.copy(p.i[0], p.o[0], tb=0)
+        assert p.listing() == "put i0 > 1.o0; barrier; pwsf i1 > 1.o1; nop; copy o0 > i0"
+
+
 def test_semaphores_that_blocks_compete_for_are_taken_in_order():
     with writing() as p:
         locks, own = [Semaphore(0, 1), Semaphore(0, 1)], [Semaphore(0, 0), Semaphore(0, 0)]

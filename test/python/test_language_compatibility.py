@@ -8,11 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from plans import blocks_of, flatten, spec_for
+from plans import blocks_of, collective_of, flatten, spec_for
 from random_programs import RandomProgram
 
 from mscclpp import default_algos
-from mscclpp.language import AllGather, AllReduce, AllToAll, ReduceScatter
 
 ADDED_KEYS = {"source", "format_version"}
 
@@ -106,8 +105,7 @@ def test_the_language_is_reached_without_importing_it():
 
 @pytest.mark.parametrize("name", default_algos.__all__)
 def test_our_plans_are_within_mscclpps_limits(name):
-    kind = {"allgather": AllGather, "reducescatter": ReduceScatter, "alltoall": AllToAll}.get(name, AllReduce)
-    spec = spec_for(kind(32 if name == "allreduce_multi_nodes" else 8, 1, True), nranks_per_node=8)
+    spec = spec_for(collective_of(name)(32 if name == "allreduce_multi_nodes" else 8, 1, True), nranks_per_node=8)
     for block in blocks_of(json.loads(getattr(default_algos, name)(spec).to_json(None))):
         operations = list(flatten(block["ops"]))
         assert len(operations) <= 64

@@ -45,6 +45,7 @@ class Ordering:
     def __init__(self, spec: AlgoSpec, operations: list[Operation]) -> None:
         self.spec = spec
         self._accesses: dict[Operation, list[Access]] = {}
+        self._unflushed: dict[Endpoint, list[Operation]] = defaultdict(list)
         users: dict[Queue, set[int]] = defaultdict(set)
         counted: set[Queue] = set()  # The order of packets in a queue matters only to its signals and flushes.
         for operation in operations:
@@ -52,6 +53,8 @@ class Ordering:
                 users[queue].update(operation.blocks)
                 if operation.name not in ("ppkt", "rppkt"):
                     counted.add(queue)
+                if operation.sources and operation.name != "pwsf":
+                    self._unflushed[queue.endpoint].append(operation)
         self._shared = {queue for queue in counted if len(users[queue]) > 1}
 
     def is_shared(self, operation: Operation) -> bool:
@@ -111,4 +114,7 @@ class Ordering:
                 for operand in operands
                 for span in spans(self.spec, operand)
             ]
+            if operation.name == "pwsf":  # Its channel's other requests may last until it returns.
+                others = (other for endpoint in operation.endpoints for other in self._unflushed[endpoint])
+                self._accesses[operation] += [access for other in others for access in self._accesses_of(other)]
         return self._accesses[operation]
