@@ -31,7 +31,7 @@ def test_our_plans_are_clean(name, in_place):
 
 @pytest.mark.parametrize(
     ("hosts", "per_host", "group", "instances", "in_place"),
-    [(2, 1, 1, 1, False), (3, 1, 2, 1, True), (3, 2, 2, 2, False), (2, 8, 1, 1, True), (4, 8, 2, 1, True)],
+    [(2, 1, 1, 1, False), (3, 1, 2, 1, True), (3, 2, 2, 2, False), (2, 8, 4, 1, False), (4, 8, 8, 1, True)],
 )
 def test_our_plan_for_several_hosts_is_clean(hosts, per_host, group, instances, in_place):
     spec = spec_for(AllReduce(hosts * per_host, 1, in_place), nranks_per_node=per_host, instances=instances)

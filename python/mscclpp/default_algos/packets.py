@@ -17,6 +17,10 @@ from ._common import channels_from, input_of, output_of, part, require
 # The data that one half of the fixed scratch holds as packets, under reuse_resources.
 FIXED_SCRATCH_BYTES = 32 << 20
 
+# The blocks that share a sum. Their slices cross those of the peers' groups in ever more ways, each of which the
+# verifier examines: 56 of them would take it a minute.
+MOST_ADDERS = 16
+
 
 def _program(spec: AlgoSpec, scratch_chunks: int) -> CollectiveProgram:
     largest = spec.max_message_size
@@ -42,7 +46,7 @@ class _Host:
         if len(blocks) > MOST_BLOCKS:
             raise ValueError(f"thread_block_group_size {group_size} makes more than {MOST_BLOCKS} blocks")
         self.groups = [ThreadBlockGroup(blocks[first : first + group_size]) for first in blocks[::group_size]]
-        self.all_blocks = ThreadBlockGroup(blocks)
+        self.adders = ThreadBlockGroup(blocks[: max(MOST_ADDERS // group_size, 1) * group_size])
 
     def part_of(self, owner: int, buffer: BaseBuffer) -> Chunk:
         return part(buffer, self.ranks.index(owner), len(self.ranks))
@@ -58,14 +62,14 @@ class _Host:
         if not channels:
             return own
         arrivals = [self.part_of(peer, self.inputs[rank]) for peer in sorted(channels)]
-        Rank(rank).reduce(own, arrivals, tb_group=self.all_blocks, dst_chunk=result, packet=True)
+        Rank(rank).reduce(own, arrivals, tb_group=self.adders, dst_chunk=result, packet=True)
         return result
 
     def all_gather(self, rank: int) -> None:
         """Sends this rank's part of the output to its peers, and takes in theirs."""
         result = self.part_of(rank, output_of(rank))
         for peer, channel in self.channels[rank].items():
-            channel.put_packets(self.part_of(rank, self.results[peer]), result, tb_group=self.all_blocks)
+            channel.put_packets(self.part_of(rank, self.results[peer]), result, tb_group=self.adders)
         for peer, group in zip(self.channels[rank], self.groups, strict=False):
             arrival = self.part_of(peer, self.results[rank])
             Rank(rank).unpack_packets(self.part_of(peer, output_of(rank)), arrival, tb_group=group)
@@ -74,7 +78,7 @@ class _Host:
 def allreduce_packet(spec: AlgoSpec, thread_block_group_size: int = 1) -> CollectiveProgram:
     """All pairs: every rank sends each peer its part, sums its own, and sends the sum to all.
 
-    It has `thread_block_group_size` blocks for each peer, and each of them performs three operations.
+    It has `thread_block_group_size` blocks for each peer, each with three operations at most.
     """
     require(spec, AllReduce)
     group_size = checked_int(thread_block_group_size, "thread_block_group_size", 1)
@@ -104,7 +108,7 @@ def allreduce_multi_nodes(spec: AlgoSpec, thread_block_group_size: int = 1) -> C
         for rank in range(ranks):
             here, host, me = rank // per_host, hosts[rank // per_host], Rank(rank)
             sums = [part(inboxes[rank], number, count) for number in range(count)]
-            me.copy_packets(sums[here], host.reduce_scatter(rank), tb_group=host.all_blocks)
+            me.copy_packets(sums[here], host.reduce_scatter(rank), tb_group=host.adders)
             for step in range(1, count):
                 peer = (rank + step * per_host) % ranks
                 target = part(inboxes[peer], here, count)
@@ -112,7 +116,7 @@ def allreduce_multi_nodes(spec: AlgoSpec, thread_block_group_size: int = 1) -> C
 
             # All hosts add the sums in the same order, and so get the same bits.
             result = host.part_of(rank, output_of(rank))
-            me.unpack_packets(result, sums[-1], tb_group=host.all_blocks)
-            me.reduce(result, sums[:-1], tb_group=host.all_blocks, packet=True)
+            me.unpack_packets(result, sums[-1], tb_group=host.adders)
+            me.reduce(result, sums[:-1], tb_group=host.adders, packet=True)
             host.all_gather(rank)
     return program
