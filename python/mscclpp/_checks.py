@@ -92,9 +92,11 @@ def checked_timeout(seconds: object) -> float:
     return seconds
 
 
-def counts_of_rows(splits: Sequence[int] | None, argument: str, view: View, ranks: int) -> list[int]:
-    """The native elements for each rank, from numbers of rows. Without those, the rows are shared equally."""
-    rows = view.shape[0] if view.shape else 1
+def counts_of_rows(
+    splits: Sequence[int] | None, argument: str, shape: Sequence[int], elements: int, ranks: int
+) -> list[int]:
+    """The elements for each rank, from numbers of rows. Without those, the rows are shared equally."""
+    rows = shape[0] if shape else 1
     if splits is None:
         if rows % ranks != 0:
             raise ValueError(f"{argument} is needed, because {rows} rows cannot be shared among {ranks} ranks")
@@ -104,4 +106,4 @@ def counts_of_rows(splits: Sequence[int] | None, argument: str, view: View, rank
     counts = [checked_int(count, f"an entry of {argument}", 0, rows) for count in splits]
     if len(counts) != ranks or sum(counts) != rows:
         raise ValueError(f"{argument} is {counts}, but must have {ranks} entries that add up to {rows} rows")
-    return [count * (view.count // rows) if count else 0 for count in counts]
+    return [count * (elements // rows) if count else 0 for count in counts]

@@ -33,6 +33,8 @@ _MOVED = {
     "complex128": (16, 5),
     "float8_e4m3fnuz": (1, 11),
     "float8_e5m2fnuz": (1, 13),
+    "float8_e8m0fnu": (1, 14),
+    "float4_e2m1fn_x2": (1, 1),  # DLPack has no pair of them, so a window of this type holds bytes.
 }
 
 

@@ -133,6 +133,8 @@ def view_of(tensor: Tensor, argument: str, place: int, written: bool = False) ->
     if view.device != place:
         its = "the CPU" if view.device == HOST else f"GPU {view.device}"
         own = "the emulator, which takes arrays on the CPU" if place == HOST else f"GPU {place}"
+        if HOST not in (place, view.device):
+            own += "; choose its GPU at the start, by init(device=) or init_process_group(device_id=)"
         raise ValueError(f"{argument} is on {its}, but the communicator is on {own}")
     if view.address % view.type.bytes and not view.type.moved_as:
         raise ValueError(f"{argument} is not aligned to its elements")

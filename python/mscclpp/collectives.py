@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _NO_OP = 255
 _NO_COLOR = -1
+_SECONDS_AT_EXIT = 20
 
 
 class Choice(TypedDict, total=False):
@@ -130,8 +131,8 @@ class Collectives:
         _checks.require_same_type(source, target)
         if source.shape[1:] != target.shape[1:]:
             raise ValueError(f"out has rows of shape {target.shape[1:]}, but tensor has {source.shape[1:]}")
-        sends = _checks.counts_of_rows(send_rows, "send_rows", source, self.size)
-        receives = _checks.counts_of_rows(recv_rows, "recv_rows", target, self.size)
+        sends = _checks.counts_of_rows(send_rows, "send_rows", source.shape, source.count, self.size)
+        receives = _checks.counts_of_rows(recv_rows, "recv_rows", target.shape, target.count, self.size)
         wait, stream = self._announce(source, target)
         self._native.all_to_all_v(wait, source.address, sends, target.address, receives, source.type.native, stream)
         return cast(T, target.array)
@@ -317,6 +318,10 @@ def from_handle(handle: int) -> Collectives:
 
 @atexit.register
 def _close_all() -> None:
-    """Closes communicators while the interpreter and CUDA are still whole."""
-    for comm in list(_live.values()):
+    """Closes communicators while the interpreter and CUDA are still whole. Calls that nobody matches end soon."""
+    comms = list(_live.values())
+    for comm in comms:
+        with contextlib.suppress(Error):
+            comm.set_timeout(min(comm._native.timeout(), _SECONDS_AT_EXIT))
+    for comm in comms:
         comm._leave(failed=hasattr(sys, "last_value"))

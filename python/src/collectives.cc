@@ -236,6 +236,7 @@ void bindCollectives(py::module_& module) {
       .def("last_algorithm", [](const Handle& self) { return self.get()->lastAlgorithm(); })
       .def("synchronize", [](const Handle& self, uintptr_t stream) { waitFor({self.get()}, streamOf(stream)); })
       .def("reaches", reaches)
+      .def("timeout", [](const Handle& self) { return self.get()->communicator()->context()->timeout(); })
       .def("set_timeout",
            [](const Handle& self, double seconds) {
              self.withoutGil([&](Collectives& comm) { comm.communicator()->context()->setTimeout(seconds); });

@@ -120,6 +120,12 @@ def test_all_ranks_compile_and_run_an_algorithm(comm):
         comm.synchronize()
         assert_equal(tensor, [(comm.rank - step) % 3] * 1001)
 
+    assert (shift.tags, shift.buffer_mode) == ({}, mscclpp.CollectiveBufferMode.ANY)
+    keywords = {"symmetric_memory": True, "extras": {"unused": 1}, "accum_dtype": mscclpp.DataType.int32}
+    assert execute(shift, comm.communicator, tensor, **keywords) == 0
+    comm.synchronize()
+    assert_equal(tensor, [comm.rank] * 1001)
+
     builder = mscclpp.ext.AlgorithmCollectionBuilder()
     builder.add_algorithm_builder(shift)
     assert [algorithm.name for algorithm in builder.build()] == ["ring_shift"]

@@ -3,6 +3,8 @@
 
 import functools
 import gc
+import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -143,3 +145,12 @@ def test_without_out_the_result_is_a_new_array(comm):
     assert_equal(comm.reduce_scatter(gathered), [[2 * comm.rank, 14]])
     on_root = comm.gather(array(comm.rank + 0.5), None, 1)
     assert on_root is None if comm.rank == 0 else on_root.tolist() == [0.5, 1.5]
+
+
+@on_ranks(2)
+def test_init_joins_the_ranks_of_mpirun_and_srun():
+    rank = os.environ.pop("RANK")
+    del os.environ["WORLD_SIZE"], os.environ["LOCAL_RANK"]
+    for names in (("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")):
+        with mock.patch.dict(os.environ, zip(names, (rank, "2"), strict=True)), mscclpp.init() as comm:
+            assert_equal(comm.all_gather(array(int(rank))), [0, 1])

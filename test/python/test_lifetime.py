@@ -119,3 +119,17 @@ def leave(how):
 def test_exit_without_clean_up(how):
     results = run_python(2, ["-c", f"import test_lifetime; test_lifetime.leave({how!r})"])
     assert [status for status, _ in results] == [int(how == "exception")] * 2, results
+
+
+def leave_a_receive_unmatched():
+    global comm, tensor, stream
+    mscclpp.collectives._SECONDS_AT_EXIT = 0.5
+    waiting = mscclpp.init()
+    tensor, stream = array([0]), mscclpp._native.Stream(waiting.device)
+    comm = mscclpp.Collectives(waiting._native, stream.handle)  # Whose calls do not wait, on either back end.
+    comm.recv(tensor, 1 - comm.rank)
+
+
+def test_calls_that_nobody_matches_do_not_hold_up_the_exit():
+    results = run_python(2, ["-c", "import test_lifetime; test_lifetime.leave_a_receive_unmatched()"])
+    assert [status for status, _ in results] == [0, 0], results

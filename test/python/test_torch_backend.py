@@ -89,6 +89,7 @@ def test_moves():
     like_gloo(dist.gather, sample(4), list(sample(RANKS, 4)) if rank == 1 else None, 1, compared=1)
     like_gloo(dist.scatter, sample(4), list(sample(RANKS, 4)) if rank == 2 else None, 2)
     like_gloo(dist.all_to_all_single, sample(6, 2) * 0, sample(6, 2))
+    like_gloo(dist.all_to_all_single, sample(3, 4) * 0, sample(6, 2), [1, 1, 1])
     sends, receives = [rank * peer for peer in range(RANKS)], [peer * rank for peer in range(RANKS)]
     like_gloo(dist.all_to_all_single, sample(sum(receives), 2) * 0, sample(sum(sends), 2), receives, sends)
 
@@ -156,6 +157,30 @@ def test_a_send_between_two_ranks_needs_no_third():
 
 
 @job
+def test_a_pending_send_is_apart_from_collectives():
+    count = 3_000_000
+    sending = dist.isend(sample(count), 1) if rank == 0 else None
+    dist.scatter(part := sample(count), [-sample(count)] * RANKS if rank == 0 else None)
+    assert_same(part, -sample(count, of=0))
+    if rank == 1:
+        dist.recv(part, 0)
+        assert_same(part, sample(count, of=0))
+    if sending:
+        sending.wait()
+
+
+@job
+def test_the_short_forms_of_the_groups_methods():
+    group, everyones = dist.group.WORLD, torch.stack([sample(4, of=peer) for peer in range(RANKS)])
+    a, b, c, d, gathered = sample(4), sample(4), sample(4), sample(4), list(sample(RANKS, 4))
+    for work in (group.allreduce(a), group.allreduce([b], Op.MAX), group.broadcast(c, 2), group.reduce(d, 1, Op.MIN)):
+        work.wait()
+    group.allgather(gathered, sample(4)).wait()
+    assert_same([a, b, c, gathered], [everyones.sum(0), everyones.amax(0), everyones[2], list(everyones)])
+    assert_same(d, everyones.amin(0) if rank == 1 else sample(4))
+
+
+@job
 def test_coalescing():
     tensors, gathered = [sample(3), sample(4)], [sample(9), sample(12)]
     with dist._coalescing_manager(async_ops=True) as manager:
@@ -178,9 +203,11 @@ def test_coalescing():
 
 @job
 def test_a_work_tells_of_its_end_and_keeps_its_tensors():
+    windows = [mscclpp.torch.communicator_of().window(50_000, torch.float32)]
     if rank != 0:
         dist.barrier(gloo)
     dist.all_reduce(sample(50_000), async_op=True)
+    dist.all_reduce(torch.from_dlpack(windows.pop()), async_op=True)
     dist.all_gather_into_tensor(gathered := sample(RANKS * 50_000), sample(50_000), async_op=True)
     work = dist.all_reduce(sample(4), async_op=True)
     doubled = work.get_future().then(lambda future: 2 * future.value()[0])
@@ -211,6 +238,8 @@ def test_subgroups_and_functional_collectives():
         assert_same(
             functional.all_gather_tensor(sample(4), 0, group) + 0, torch.cat([sample(4, of=0), sample(4, of=2)])
         )
+        dist.all_reduce(twice := functional.all_reduce(sample(4), "sum", group), group=group)
+        assert_same(twice + 0, 2 * (sample(4, of=0) + sample(4, of=2)))
         with pytest.raises(mscclpp.Error, match="blocks"):
             mscclpp.torch.communicator_of(group).all_reduce(tensor, blocks=2)
         dist.destroy_process_group(group)
@@ -226,11 +255,12 @@ def test_bad_arguments_on_one_rank_leave_the_group_usable():
         ("tensor has the layout torch.sparse_coo", dist.all_reduce, tensor.to_sparse()),
         ("tensor is on the", dist.all_reduce, tensor.to("meta" if ON_EMULATOR else "cpu")),
         ("op is BAND", dist.all_reduce, tensor.int(), Op.BAND),
+        ("op is PREMUL_SUM", dist.all_reduce, tensor.int(), dist._make_nccl_premul_sum(0.5)),
         ("tensor has the type int16", dist.all_reduce, tensor.short()),
         (r"out has the shape \(6,\)", dist.all_gather_into_tensor, tensor, sample(3)),
         ("tensor_list has 1 tensors", dist.all_gather, [tensor], tensor),
         (r"input_list\[0\] has 2 elements, but output has 6", dist.reduce_scatter, tensor, list(sample(RANKS, 2))),
-        ("send_rows is", dist.all_to_all_single, sample(6), tensor, None, [1, 1, 1]),
+        ("input_split_sizes is", dist.all_to_all_single, sample(6), tensor, None, [1, 1, 1]),
         ("src must be given", dist.recv, tensor),
     ]
     for text, call, *arguments in cases if rank == 0 else []:

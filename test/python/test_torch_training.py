@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """DDP, FSDP2 and compiled graphs on the torch.distributed backend and on the ops."""
 
+from datetime import timedelta
+
 import pytest
 from ranks import DEVICE, ON_EMULATOR, Job
 
@@ -74,6 +76,34 @@ def test_ddp():
         return nn.parallel.DistributedDataParallel(transformer(seed=rank), bucket_cap_mb=WIDTH**2 / 2**16)
 
     assert_trains_as_if_alone(make, lambda parameter: parameter)
+
+
+@job
+def test_ddp_with_uneven_inputs_and_an_unused_parameter():
+    model = nn.Linear(3, 1, bias=False, device=DEVICE)
+    model.unused = nn.Parameter(torch.ones(2, device=DEVICE))
+    shared = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
+    with shared.join():
+        for _ in range(1 + rank):
+            model.zero_grad()
+            shared(torch.ones(3, device=DEVICE)).sum().backward()
+    assert model.weight.grad.tolist() == [[(RANKS - rank) / RANKS] * 3]
+
+
+@job
+def test_ddp_raises_if_a_rank_skips_its_backward_pass():
+    group = dist.new_group()
+    shared = nn.parallel.DistributedDataParallel(nn.Linear(3, 1, device=DEVICE), process_group=group)
+    loss = shared(torch.ones(3, device=DEVICE)).sum()
+    dist.barrier()
+    if rank != 3:
+        group.set_timeout(timedelta(seconds=1))
+        with pytest.raises(RuntimeError, match="timed out"):
+            loss.backward()
+            dist.barrier(group)  # On a GPU the host had gone on.
+    dist.barrier()
+    group.abort()
+    dist.destroy_process_group(group)
 
 
 @job

@@ -1,15 +1,12 @@
 # SPDX-License-Identifier: MIT
 """Turns torch.distributed's arguments, which may be strided or in lists, into calls on dense tensors."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import torch
 import torch.distributed as dist
 
+from .._checks import counts_of_rows
 from ..collectives import Collectives
-
-Tensors = Sequence[torch.Tensor]
+from ._arguments import Tensors
 
 # By number, since hashing one of torch's constants takes a microsecond.
 _OPS = {
@@ -23,20 +20,14 @@ _OPS = {
 _OPS_ON_BOOL = {"sum": "max", "product": "min", "min": "min", "max": "max"}
 
 
-def only(items: Sequence[Any], argument: str) -> Any:
-    if len(items) != 1:
-        raise ValueError(f"{argument} has {len(items)} entries, but a process drives one device and passes one")
-    return items[0]
-
-
 def _is_dense(tensor: torch.Tensor, argument: str) -> bool:
     if tensor.layout is not torch.strided:
         raise ValueError(f"{argument} has the layout {tensor.layout}; only strided tensors are supported")
     return bool(tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg())
 
 
-def _have_one_shape(parts: Tensors) -> bool:
-    return all(part.shape == parts[0].shape for part in parts)
+def _are_equally_large(parts: Tensors) -> bool:
+    return all(part.numel() == parts[0].numel() for part in parts)
 
 
 class Call:
@@ -80,10 +71,11 @@ class Call:
     def all_gather(self, outs: Tensors, tensor: torch.Tensor) -> None:
         self._require_own_part(outs, "tensor_list", tensor, "tensor")
         source = self._read(tensor, "tensor")
-        if _have_one_shape(outs):
-            whole = self.comm.all_gather(source.view(outs[0].shape))
+        if _are_equally_large(outs):
+            whole = self.comm.all_gather(source.view(-1))
             self.used += [whole, *outs]
-            self.copies_back += zip((self._writable(out, "tensor_list") for out in outs), whole, strict=True)
+            for out, part in zip(outs, whole, strict=True):
+                self.copies_back.append((self._writable(out, "tensor_list"), part.view(out.shape)))
             return
         with self.comm.group():
             for root, out in enumerate(outs):
@@ -96,30 +88,30 @@ class Call:
 
     def reduce_scatter(self, out: torch.Tensor, tensors: Tensors, op: dist.ReduceOp) -> None:
         self._require_own_part(tensors, "input_list", out, "output")
-        if _have_one_shape(tensors):
+        if _are_equally_large(tensors):
             self.used += tensors
-            self.reduce_scatter_flat(out, torch.stack([tensor.data for tensor in tensors]), op)
+            self.reduce_scatter_flat(out, torch.cat([tensor.data.reshape(-1) for tensor in tensors]), op)
             return
         with self.comm.group():
             for root, tensor in enumerate(tensors):
                 self.reduce(tensor.reshape(out.shape) if root == self.comm.rank else tensor, out, root, op)
                 self.used.append(tensor)
 
-    def gather(self, outs: Sequence[Tensors], tensor: torch.Tensor, root: int) -> None:
+    def gather(self, outs: Tensors, tensor: torch.Tensor, root: int) -> None:
         """By transfers, as scatter is, since only the root knows whether the parts are equal."""
         with self.comm.group():
             self.send(tensor, root)
             if root == self.comm.rank:
-                self._require_own_part(only(outs, "gather_list"), "gather_list", tensor, "tensor")
-                for peer, out in enumerate(outs[0]):
+                self._require_own_part(outs, "gather_list", tensor, "tensor")
+                for peer, out in enumerate(outs):
                     self.recv(out, peer)
 
-    def scatter(self, out: torch.Tensor, tensors: Sequence[Tensors], root: int) -> None:
+    def scatter(self, out: torch.Tensor, tensors: Tensors, root: int) -> None:
         with self.comm.group():
             self.recv(out, root)
             if root == self.comm.rank:
-                self._require_own_part(only(tensors, "scatter_list"), "scatter_list", out, "tensor")
-                for peer, tensor in enumerate(tensors[0]):
+                self._require_own_part(tensors, "scatter_list", out, "tensor")
+                for peer, tensor in enumerate(tensors):
                     self.send(tensor, peer)
 
     def all_to_all_rows(
@@ -129,9 +121,9 @@ class Call:
         source, target = self._read(tensor, "tensor"), self._written(out, "out")
         if source.data_ptr() == target.data_ptr():
             source = self._read(source.clone(), "tensor")
-        if not recv_rows and not send_rows and source.numel() == target.numel():
-            target = target.view(source.shape)
-        self.comm.all_to_all_v(source, target, send_rows or None, recv_rows or None)
+        sends = counts_of_rows(send_rows or None, "input_split_sizes", source.shape, source.numel(), self.comm.size)
+        receives = counts_of_rows(recv_rows or None, "output_split_sizes", target.shape, target.numel(), self.comm.size)
+        self.comm.all_to_all_v(source.view(-1), target.view(-1), sends, receives)
 
     def all_to_all(self, outs: Tensors, tensors: Tensors) -> None:
         self._require_one_for_each_rank(tensors, "input_tensor_list")
@@ -175,6 +167,8 @@ class Call:
         """The operands and the op that the kernels are to see."""
         name = _OPS.get(op.op.value)
         if name == "premul_sum":
+            if not source.is_floating_point():
+                raise TypeError(f"op is PREMUL_SUM, which takes floating-point tensors and not {source.dtype}")
             factor = op.__getstate__()[1]
             scaled = source.data * torch.as_tensor(factor, dtype=source.dtype).reshape(())
             return self._read(scaled, "tensor"), target, "sum"

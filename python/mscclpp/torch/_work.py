@@ -17,7 +17,8 @@ import torch.distributed as dist
 from .. import _native
 from ..collectives import Collectives
 from ..errors import Error, ErrorCode
-from ._call import Call, Tensors
+from ._arguments import Tensors
+from ._call import Call
 
 Launch = Callable[[Call], None]
 _NO_TIMEOUT = timedelta(0)
@@ -68,6 +69,27 @@ class Work(dist.Work):  # type: ignore[misc]
         )
 
 
+class Works(Work):
+    """Of coalesced calls on several communicators."""
+
+    def __init__(self, comm: Collectives, works: list[Work]) -> None:
+        super().__init__(comm, [result for work in works for result in work.result()])
+        self._works = works
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        return all(work.wait(timeout) for work in self._works)
+
+    def is_completed(self) -> bool:
+        return all(work.is_completed() for work in self._works)
+
+    def exception(self) -> Error | None:
+        return next(filter(None, (work.exception() for work in self._works)), None)
+
+    def get_future(self) -> torch.futures.Future:
+        self.wait()
+        return super().get_future()
+
+
 class _GpuWork(Work):
     def __init__(self, comm: Collectives, results: Tensors, stream: torch.cuda.Stream, *, holds_host: bool) -> None:
         super().__init__(comm, results)
@@ -109,6 +131,8 @@ class GpuRunner:
     def __init__(self, comm: Collectives) -> None:
         self._comm = comm
         self._stream = torch.cuda.Stream(comm.device)
+        #: Tensors that torch did not allocate, such as windows and CuPy's, for which record_stream() does nothing.
+        self._borrowed: collections.deque[tuple[torch.cuda.Event, Tensors]] = collections.deque()
 
     def run(self, launch: Launch, results: Tensors, *, blocking: bool, holds_host: bool = False) -> Work:
         call = Call(self._comm)
@@ -122,6 +146,11 @@ class GpuRunner:
             call.finish()
         for tensor in call.used:
             tensor.record_stream(self._stream)
+        if not torch.cuda.is_current_stream_capturing():
+            while self._borrowed and self._borrowed[0][0].query():
+                self._borrowed.popleft()
+            if borrowed := [tensor for tensor in call.used if not tensor.untyped_storage().resizable()]:
+                self._borrowed.append((self._stream.record_event(), borrowed))
         return _GpuWork(self._comm, results, self._stream, holds_host=holds_host)
 
 
@@ -146,9 +175,11 @@ class _EmulatorWork(Work):
 
     def get_future(self) -> torch.futures.Future:
         if self._future is None:
-            self._future = torch.futures.Future()
+            outcome = torch.futures.Future()
+            # C++ code such as DDP's would take an exception that is set for a value, but not one that is raised.
+            self._future = outcome.then(lambda done: done.wait())
             # A thread for each, because a future's callbacks may wait for later calls.
-            threading.Thread(target=self._complete, args=[self._future], name="mscclpp future", daemon=True).start()
+            threading.Thread(target=self._complete, args=[outcome], name="mscclpp future", daemon=True).start()
         return self._future
 
     def _complete(self, future: torch.futures.Future) -> None:
@@ -191,6 +222,9 @@ class EmulatorRunner:
         with self._lock:
             while self._running and self._running[0][0].is_reached():
                 self._running.popleft()[1].finish()
+
+
+Runner = GpuRunner | EmulatorRunner
 
 
 def _release(comm: Collectives, _running: object) -> None:

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import threading
 import warnings
@@ -18,8 +19,9 @@ from .._backend import backend
 from ..collectives import Collectives
 from ..errors import Error, ErrorCode
 from . import _callers
-from ._call import Call, Tensors, only
-from ._work import EmulatorRunner, GpuRunner, Launch, Work
+from ._arguments import Tensors, only, only_list, op_of, plain, root_of
+from ._call import Call
+from ._work import EmulatorRunner, GpuRunner, Launch, Runner, Work, Works
 
 _ID_KEY = "mscclpp/unique_id"
 
@@ -33,83 +35,95 @@ class Options:
 
 
 class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
-    """`opts` is the options object of each call. Without one, a call sums, has the root 0, and does not block."""
+    """Each method takes torch's lists and options object, or its short form of a tensor with an op or a root.
+
+    Sends and receives have a communicator of their own, so that one which is pending holds up no collective.
+    """
 
     supports_splitting = False
     supports_coalescing = True
 
-    def __init__(self, comm: Collectives, store: dist.Store) -> None:
+    def __init__(self, comm: Collectives, transfers: Collectives, store: dist.Store) -> None:
         super().__init__(comm.rank, comm.size)
         self.comm = comm
         self._store = store
         on_gpu = backend() == "cuda"
-        self._device = torch.device("cuda", comm.device) if on_gpu else torch.device("cpu")
-        self._runner = GpuRunner(comm) if on_gpu else EmulatorRunner(comm)
+        self._device_type = torch.device("cuda" if on_gpu else "cpu")
+        self._comms = (comm, transfers)
+        self._collectives, self._transfers = (GpuRunner(own) if on_gpu else EmulatorRunner(own) for own in self._comms)
         self._lock = threading.RLock()  # Autograd makes calls from threads of its own.
         self._name = self._description = ""
-        self._coalesced: list[tuple[Launch, Tensors]] | None = None
+        self._aborted = False
+        self._coalesced: dict[Runner, list[tuple[Launch, Tensors]]] | None = None
         #: The batch_isend_irecv that was started last, and its work once for each entry that torch has yet to issue.
         self._batch: tuple[object, list[Work]] = (None, [])
 
-    def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
-        tensor, op = only(tensors, "tensors"), _op(opts)
-        return self._run(lambda call: call.all_reduce(tensor, op), tensors, opts)
+    def allreduce(self, tensors: Tensors, opts: Any = None, op: Any = None) -> Work:
+        tensor, how = only(tensors, "tensors"), op_of(opts, op)
+        return self._run(lambda call: call.all_reduce(tensor, how), [tensor], opts)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
-        return self._run(_for_each(lambda call, tensor: call.all_reduce(tensor, _op(opts)), tensors), tensors, opts)
+        tensors = plain(tensors)
+        return self._run(_for_each(lambda call, tensor: call.all_reduce(tensor, op_of(opts)), tensors), tensors, opts)
 
-    def reduce(self, tensors: Tensors, opts: Any = None) -> Work:
+    def reduce(self, tensors: Tensors, opts: Any = None, op: Any = None, root: int = 0) -> Work:
         tensor = only(tensors, "tensors")
-        return self._run(lambda call: call.reduce(tensor, tensor, _root(opts), _op(opts)), tensors, opts)
+        return self._run(lambda call: call.reduce(tensor, tensor, root_of(opts, root), op_of(opts, op)), [tensor], opts)
 
-    def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
+    def broadcast(self, tensors: Tensors, opts: Any = None, root: int = 0) -> Work:
         tensor = only(tensors, "tensors")
-        return self._run(lambda call: call.broadcast(tensor, _root(opts)), tensors, opts)
+        return self._run(lambda call: call.broadcast(tensor, root_of(opts, root)), [tensor], opts)
 
     def allgather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
-        outs, tensor = only(outputs, "output_tensors"), only(inputs, "input_tensors")
+        outs, tensor = only_list(outputs, "output_tensors"), only(inputs, "input_tensors")
         return self._run(lambda call: call.all_gather(outs, tensor), outs, opts)
 
     def allgather_coalesced(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
-        by_input = list(zip(*outputs, strict=True))
-        return self._run(_for_each(Call.all_gather, by_input, inputs), [out for outs in outputs for out in outs], opts)
+        launch = _for_each(Call.all_gather, list(zip(*map(plain, outputs), strict=True)), plain(inputs))
+        return self._run(launch, [out for outs in outputs for out in outs], opts)
 
     def _allgather_base(self, output: torch.Tensor, input: torch.Tensor, opts: Any = None) -> Work:
-        return self._run(lambda call: call.all_gather_flat(output, input), [output], opts)
+        out, tensor = plain([output, input])
+        return self._run(lambda call: call.all_gather_flat(out, tensor), [out], opts)
 
     def allgather_into_tensor_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        return self._run(_for_each(Call.all_gather_flat, outputs, inputs), outputs, opts)
+        return self._run(_for_each(Call.all_gather_flat, plain(outputs), plain(inputs)), outputs, opts)
 
-    def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
-        out, tensors = only(outputs, "output_tensors"), only(inputs, "input_tensors")
-        return self._run(lambda call: call.reduce_scatter(out, tensors, _op(opts)), outputs, opts)
+    def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None, op: Any = None) -> Work:
+        out, tensors = only(outputs, "output_tensors"), only_list(inputs, "input_tensors")
+        return self._run(lambda call: call.reduce_scatter(out, tensors, op_of(opts, op)), [out], opts)
 
     def _reduce_scatter_base(self, output: torch.Tensor, input: torch.Tensor, opts: Any = None) -> Work:
-        return self._run(lambda call: call.reduce_scatter_flat(output, input, _op(opts)), [output], opts)
+        out, tensor = plain([output, input])
+        return self._run(lambda call: call.reduce_scatter_flat(out, tensor, op_of(opts)), [out], opts)
 
     def reduce_scatter_tensor_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        launch = _for_each(lambda call, out, tensor: call.reduce_scatter_flat(out, tensor, _op(opts)), outputs, inputs)
-        return self._run(launch, outputs, opts)
+        def step(call: Call, out: torch.Tensor, tensor: torch.Tensor) -> None:
+            call.reduce_scatter_flat(out, tensor, op_of(opts))
 
-    def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
-        tensor = only(inputs, "input_tensors")
-        return self._run(lambda call: call.gather(outputs, tensor, _root(opts)), outputs[0] if outputs else [], opts)
+        return self._run(_for_each(step, plain(outputs), plain(inputs)), outputs, opts)
 
-    def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
-        out = only(outputs, "output_tensors")
-        return self._run(lambda call: call.scatter(out, inputs, _root(opts)), outputs, opts)
+    def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None, root: int = 0) -> Work:
+        outs, tensor = only_list(outputs, "output_tensors"), only(inputs, "input_tensors")
+        return self._run(lambda call: call.gather(outs, tensor, root_of(opts, root)), outs, opts)
+
+    def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None, root: int = 0) -> Work:
+        out, tensors = only(outputs, "output_tensors"), only_list(inputs, "input_tensors")
+        return self._run(lambda call: call.scatter(out, tensors, root_of(opts, root)), [out], opts)
 
     def alltoall_base(
         self, output: torch.Tensor, input: torch.Tensor, recv_rows: list[int], send_rows: list[int], opts: Any = None
     ) -> Work:
-        return self._run(lambda call: call.all_to_all_rows(output, input, recv_rows, send_rows), [output], opts)
+        out, tensor = plain([output, input])
+        return self._run(lambda call: call.all_to_all_rows(out, tensor, recv_rows, send_rows), [out], opts)
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        return self._run(lambda call: call.all_to_all(outputs, inputs), outputs, opts)
+        outs, tensors = plain(outputs), plain(inputs)
+        return self._run(lambda call: call.all_to_all(outs, tensors), outs, opts)
 
     def barrier(self, opts: Any = None) -> Work:
         with self._lock:
-            return self._runner.run(Call.barrier, [], blocking=False, holds_host=True)
+            return self._collectives.run(Call.barrier, [], blocking=False, holds_host=True)
 
     def send(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
         """As with NCCL, transfers pair up in order, whatever their tags."""
@@ -122,27 +136,37 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
         raise ValueError("src must be given: the mscclpp backend cannot receive from any rank")
 
     def _start_coalescing(self, device: torch.device) -> None:
-        self._coalesced = []
+        self._coalesced = {}
 
     def _end_coalescing(self, device: torch.device) -> Work:
-        calls, self._coalesced = self._coalesced or [], None
-        results = [result for _, its_results in calls for result in its_results]
-        return self._run(_for_each(lambda call, launch: launch(call), [launch for launch, _ in calls]), results, None)
+        coalesced, self._coalesced = self._coalesced or {}, None
+        works = []
+        for runner, calls in coalesced.items():
+            together = _for_each(lambda call, launch: launch(call), [launch for launch, _ in calls])
+            works.append(self._run(together, [result for _, results in calls for result in results], None, runner))
+        return works[0] if len(works) == 1 else Works(self.comm, works)
 
     def set_timeout(self, timeout: timedelta) -> None:
-        self.comm.set_timeout(timeout.total_seconds())
+        for comm in self._comms:
+            comm.set_timeout(timeout.total_seconds())
 
     def abort(self) -> None:
-        self.comm.abort()
-        self.comm.close()
+        self._aborted = True
+        for comm in self._comms:
+            with contextlib.suppress(Error):  # It may be closed.
+                comm.abort()
 
     def shutdown(self) -> None:
         """No later call would report a fault of the last ones, so this does."""
         try:
-            self._runner.run(lambda _: None, [], blocking=False, holds_host=True).wait()
+            for runner in () if self._aborted else (self._collectives, self._transfers):
+                runner.run(lambda _: None, [], blocking=False, holds_host=True).wait()
         except Error as error:
             warnings.warn(f"the process group had failed: {error}", RuntimeWarning, stacklevel=3)
-        self.comm.close()
+            self.abort()
+        self._aborted = True
+        for comm in self._comms:
+            comm.close()
 
     def name(self) -> str:
         return _torch_entry.NAME
@@ -159,7 +183,7 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [torch.device(self._device.type)]
+        return [self._device_type]
 
     def _set_group_name(self, name: str) -> None:
         self._name = name
@@ -176,19 +200,21 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
     group_name = property(getGroupName)
     group_desc = property(getGroupDesc)
 
-    def _run(self, launch: Launch, results: Tensors, opts: Any) -> Work:
+    def _run(self, launch: Launch, results: Tensors, opts: Any, runner: Runner | None = None) -> Work:
+        runner = runner or self._collectives
         with self._lock:
             if self._coalesced is not None:
-                self._coalesced.append((launch, results))
+                self._coalesced.setdefault(runner, []).append((launch, results))
                 return Work(self.comm, results)
-            return self._runner.run(launch, results, blocking=opts is not None and not opts.asyncOp)
+            return runner.run(launch, results, blocking=not getattr(opts, "asyncOp", True))
 
     def _transfer(self, transfer: Callable[[Call, torch.Tensor, int], None], tensor: torch.Tensor, peer: int) -> Work:
         batch = _callers.current_batch()
         if batch is None:
-            return self._run(lambda call: transfer(call, tensor, peer), [tensor], None)
+            return self._run(lambda call: transfer(call, tensor, peer), [tensor], None, self._transfers)
         if batch is not self._batch[0]:
-            work = self._run(_for_each(_transfer_entry, batch), [entry.tensor for entry in batch], None)
+            tensors = plain([entry.tensor for entry in batch])
+            work = self._run(_for_each(_transfer_entry, batch, tensors), tensors, None, self._transfers)
             self._batch = (batch, [work] * len(batch))
         works = self._batch[1]
         if len(works) == 1:
@@ -196,16 +222,8 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
         return works.pop()
 
 
-def _op(opts: Any) -> dist.ReduceOp:
-    return dist.ReduceOp(dist.ReduceOp.SUM) if opts is None else opts.reduceOp
-
-
-def _root(opts: Any) -> int:
-    return 0 if opts is None else int(opts.rootRank)
-
-
-def _transfer_entry(call: Call, entry: dist.P2POp) -> None:
-    tensor = torch.view_as_real(entry.tensor) if entry.tensor.is_complex() else entry.tensor  # As isend does.
+def _transfer_entry(call: Call, entry: dist.P2POp, tensor: torch.Tensor) -> None:
+    tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor  # As isend does.
     (call.send if entry.op is dist.isend else call.recv)(tensor, entry.group_peer)
 
 
@@ -267,7 +285,10 @@ def create(given: Any, options: Options | None) -> ProcessGroup:
     else:
         device = _start.choose_device(None)
     bootstrap = _meet(given.store, given.group_rank, given.group_size, seconds)
-    group = ProcessGroup(Collectives(_native.join(bootstrap, device, native_options)), given.store)
+    comm = Collectives(_native.join(bootstrap, device, native_options))
+    transfers = comm.split(0)
+    assert transfers is not None
+    group = ProcessGroup(comm, transfers, given.store)
     if requested is not None:
         group.bound_device_id = requested
     return group
