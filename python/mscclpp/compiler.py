@@ -12,6 +12,7 @@ import re
 import shutil
 import subprocess
 import sysconfig
+import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -73,13 +74,26 @@ def _run(command: list[str], source: Path) -> str:
     return result.stdout
 
 
-def _key(source: Path, compile_: list[str], link: list[str]) -> str:
+def _stand_in(source: Path, folder: Path, arguments: list[str]) -> Path:
+    """A file that includes the source. nvcc hands its arguments to a shell, so the user's paths stay out of them."""
+    if re.search('["\n]', str(source)):
+        raise ValueError(f"file: the path {str(source)!r} holds a quote or a line break, which no #include can")
+    for argument in [str(folder), *arguments] if backend() == "cuda" else []:
+        if re.search("[$`]", argument):
+            raise ValueError(f"{argument!r} holds a $ or a `, which nvcc would pass to a shell")
+    stand_in = folder / "module.cu"
+    stand_in.write_bytes(b'#include "%s"\n' % os.fsencode(source))
+    return stand_in
+
+
+def _key(source: Path, stand_in: Path, compile_: list[str], link: list[str]) -> str:
     """Covers the commands, the compiler's version, and the text of the source and of every header that it reads."""
     digest = hashlib.sha256(repr([compile_, link, _run([compile_[0], "--version"], source)]).encode())
-    rule = _run([*compile_, "-M", "-MT", "module", str(source)], source).replace("\\\n", " ")
+    rule = _run([*compile_, "-M", "-MT", "module", str(stand_in)], source).replace("\\\n", " ")
     for word in re.findall(r"(?:\\[ #]|\S)+", rule.partition(":")[2]):
         path = re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")
-        digest.update(hashlib.sha256(Path(path).read_bytes()).digest())
+        if path != str(stand_in):
+            digest.update(hashlib.sha256(Path(path).read_bytes()).digest())
     return digest.hexdigest()[:32]
 
 
@@ -96,10 +110,15 @@ def compile_native(name: str, file: str | os.PathLike[str], flags: Sequence[str]
     if not source.is_file():
         raise FileNotFoundError(f"file: there is no file {source}")
     compile_, link = _commands(flags)
-    built = _cached(
-        Path("native", _key(source, compile_, link), f"{name}{sysconfig.get_config_var('EXT_SUFFIX')}"),
-        lambda partial: _run([*compile_, str(source), "-o", str(partial), *link], source),
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        stand_in, output = _stand_in(source, Path(folder), compile_ + link), Path(folder, "module.so")
+
+        def build(partial: Path) -> None:
+            _run([*compile_, str(stand_in), "-o", str(output), *link], source)
+            shutil.copy(output, partial)
+
+        key = _key(source, stand_in, compile_, link)
+        built = _cached(Path("native", key, f"{name}{sysconfig.get_config_var('EXT_SUFFIX')}"), build)
 
     # pybind11 remembers modules by name, so each build needs its own.
     specification = importlib.util.spec_from_file_location(f"_mscclpp_{built.parent.name}.{name}", built)
