@@ -132,6 +132,7 @@ def test_random_programs_compute_what_their_steps_do_one_by_one(comm):
             source, target = inputs[comm.rank].copy(), np.zeros_like(inputs[0])
             execute(comm, algorithm, source, target)
             np.testing.assert_array_equal([source, target], generated.predict(inputs)[comm.rank], f"seed {seed}")
+        mscclpp.Executor(comm.communicator).reset()
 
 
 @pytest.mark.parametrize("hosts", [2, 4])
