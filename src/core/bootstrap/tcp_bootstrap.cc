@@ -81,7 +81,12 @@ class TcpBootstrap::Impl {
 
   std::vector<Bytes> gather(const std::string& what, std::span<const char> mine) {
     Mesh& started = mesh();
-    return started.gather(everyone(), what, mine, deadline());
+    try {
+      return started.gather(everyone(), what, mine, deadline());
+    } catch (const SysError& error) {
+      abort(error.what());  // The others are still in the call, and this rank is out of step for good.
+      throw;
+    }
   }
 
  private:

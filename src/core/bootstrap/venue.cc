@@ -34,8 +34,12 @@ Secret secretFrom(const std::string& words) {
 
 }  // namespace
 
+FileDescriptor listenOnBestInterface(const Env& settings) {
+  return listenOn(chooseInterface(listInterfaces(), settings.socketIfname, familyOf(settings)));
+}
+
 Venue Venue::open(const Env& settings) {
-  FileDescriptor listener = listenOn(chooseInterface(listInterfaces(), settings.socketIfname, familyOf(settings)));
+  FileDescriptor listener = listenOnBestInterface(settings);
   Venue venue{.address = localAddressOf(listener), .secret = randomSecret()};
   log(LogLevel::Info, "bootstrap", "ranks meet at " + venue.address.toString());
   // A short MSCCLPP_TIMEOUT is meant for ranks that wait, not for the time it takes to start the first of them.

@@ -11,6 +11,9 @@
 MSCCLPP_NAMESPACE_BEGIN
 namespace bootstrap {
 
+/// At a free port of the interface that the settings name, or else of the one most likely to reach other hosts.
+FileDescriptor listenOnBestInterface(const Env& settings);
+
 struct Venue {
   Address address;
   Secret secret{};

@@ -66,3 +66,24 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   });
 }
 MSCCLPP_NCCL_TWIN(ncclCommAbort);
+
+ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags) {
+  return guarded(__func__, [&] {
+    if (flags != NCCL_REVOKE_DEFAULT)
+      refuseArgument("the flags " + std::to_string(flags) + " are not NCCL_REVOKE_DEFAULT");
+    findComm(comm)->revoke();
+  });
+}
+MSCCLPP_NCCL_TWIN(ncclCommRevoke);
+
+ncclResult_t mscclppCommRollCall(ncclComm_t comm, mscclppRankState_t* states) {
+  return guarded(__func__, [&] {
+    const auto found = findComm(comm);
+    (void)required(states, "the states");
+    const RollCall missing = found->collectives().rollCall();
+    std::fill_n(states, found->place().ranks, mscclppRankPresent);
+    for (const int rank : missing.dead) states[rank] = mscclppRankDead;
+    for (const int rank : missing.left) states[rank] = mscclppRankLeft;
+    for (const int rank : missing.silent) states[rank] = mscclppRankSilent;
+  });
+}

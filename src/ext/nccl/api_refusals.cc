@@ -31,18 +31,6 @@ ncclResult_t refuse(const char* function, ncclComm_t comm, const char* cause) {
 
 }  // namespace
 
-ncclResult_t ncclCommShrink(ncclComm_t comm, int* /*excluded*/, int /*excludedCount*/, ncclComm_t* child,
-                            ncclConfig_t* /*config*/, int /*flags*/) {
-  if (child != nullptr) *child = nullptr;
-  return refuse(__func__, comm, "mscclpp cannot shrink a communicator: abort it, and start a new one");
-}
-MSCCLPP_NCCL_TWIN(ncclCommShrink);
-
-ncclResult_t ncclCommRevoke(ncclComm_t comm, int /*flags*/) {
-  return refuse(__func__, comm, "mscclpp cannot revoke a communicator: abort it, and start a new one");
-}
-MSCCLPP_NCCL_TWIN(ncclCommRevoke);
-
 ncclResult_t ncclDevCommCreate(ncclComm_t comm, const void* /*requirements*/, void* /*result*/) {
   return refuse(__func__, comm, NoDeviceApi);
 }

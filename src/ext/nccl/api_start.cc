@@ -78,13 +78,21 @@ void requireDevice(int device) {
   if (device < 0 || device >= count) refuseArgument(fmt::format("there is no device {} among {}", device, count));
 }
 
+ncclComm_t adoptChild(Collectives collectives, const Config& config) {
+  auto child = std::make_shared<Comm>(config, Place{collectives.rank(), collectives.size(), collectives.device()});
+  child->adopt(std::move(collectives));
+  return comms().add(std::move(child));
+}
+
 ncclComm_t split(Comm& parent, int color, int key, const Config& config) {
   const CudaDeviceGuard onDevice(parent.place().device);
   std::optional<Collectives> part = parent.collectives().split(color, key, config.options);
-  if (!part) return nullptr;
-  auto child = std::make_shared<Comm>(config, Place{part->rank(), part->size(), part->device()});
-  child->adopt(std::move(*part));
-  return comms().add(std::move(child));
+  return part ? adoptChild(std::move(*part), config) : nullptr;
+}
+
+ncclComm_t shrink(Comm& parent, const std::vector<int>& excluded, const Config& config) {
+  const CudaDeviceGuard onDevice(parent.place().device);
+  return adoptChild(parent.collectives().shrink(excluded, config.options), config);
 }
 
 }  // namespace
@@ -142,3 +150,25 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chil
   });
 }
 MSCCLPP_NCCL_TWIN(ncclCommSplit);
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is NCCL's.
+ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int excludedCount, ncclComm_t* child, ncclConfig_t* config,
+                            int flags) {
+  return guardedInGroup(__func__, [&] {
+    required(child, "the new communicator") = nullptr;
+    const auto parent = findForGroup(comm);
+    parent->requireStarted();
+    if (excludedCount < 1 || excludedCount >= parent->place().ranks) {
+      refuseArgument(fmt::format("{} of {} ranks cannot be excluded", excludedCount, parent->place().ranks));
+    }
+    if (flags != NCCL_SHRINK_DEFAULT && flags != NCCL_SHRINK_ABORT) {
+      refuseArgument(fmt::format("the flags {} are neither NCCL_SHRINK_DEFAULT nor NCCL_SHRINK_ABORT", flags));
+    }
+    const int* first = &required(excluded, "the excluded ranks");
+    const std::vector<int> ranks(first, first + excludedCount);
+    const Config childConfig = config != nullptr ? readConfig(config) : parent->config();
+    if (flags == NCCL_SHRINK_ABORT) parent->revoke();
+    runAtGroupEnd([=] { *child = shrink(*parent, ranks, childConfig); }, parent.get());
+  });
+}
+MSCCLPP_NCCL_TWIN(ncclCommShrink);

@@ -73,7 +73,7 @@ void Comm::finalize() {
     ending.swap(collectives_);
   }
   ending.reset();
-  if (handOver_) handOver_->finalize();
+  if (handOver_ && !revoked_) handOver_->finalize();
   try {
     context_->checkError();
   } catch (const Error& error) {
@@ -95,6 +95,15 @@ void Comm::abort() noexcept {
   if (handOver) handOver->abort();
 }
 
+void Comm::revoke() {
+  (void)collectives();
+  std::unique_lock lock(mutex_);
+  revoked_ = true;
+  if (collectives_) collectives_->revoke();
+  lock.unlock();
+  if (handOver_) handOver_->abort();
+}
+
 void Comm::requireStarted() const {
   if (isStarting()) refuseArgument("the communicator is still starting: end the group, or poll ncclCommGetAsyncError");
 }
@@ -107,8 +116,13 @@ void Comm::checkError() const {
     if (state_ != State::Running) return;
   }
   passOnRetired();
-  collectives_->checkError();
-  if (handOver_) handOver_->checkError();
+  try {
+    collectives_->checkError();
+  } catch (const Error& error) {
+    // Clients poll to see that their revoke has succeeded.
+    if (!revoked_ || error.getErrorCode() != ErrorCode::Aborted) throw;
+  }
+  if (handOver_ && !revoked_) handOver_->checkError();
 }
 
 void Comm::retire(Window window) {

@@ -26,7 +26,7 @@ struct Place {
   int device;
 };
 
-/// abort(), isStarting() and checkError() may come from any thread at any time.
+/// abort(), revoke(), isStarting() and checkError() may come from any thread at any time.
 class Comm {
  public:
   Comm(const Config& config, const Place& place);
@@ -37,7 +37,7 @@ class Comm {
   /// start() on a thread of its own, which the destructor waits for.
   void startInBackground(const UniqueId& id);
 
-  /// Collective, in place of start(): takes over a child of a split.
+  /// Collective, in place of start(): takes over a child of a split or a shrink.
   void adopt(Collectives collectives);
 
   /// In place of start(): keeps the reason why it will not happen.
@@ -46,8 +46,11 @@ class Comm {
   /// Waits for the enqueued calls, and refuses later ones.
   void finalize();
 
-  /// Releases running kernels and a blocked start(), split or finalize().
+  /// Releases running kernels and a blocked start(), split, shrink or finalize().
   void abort() noexcept;
+
+  /// Releases running kernels, and refuses later calls other than a split, a shrink and the end.
+  void revoke();
 
   [[nodiscard]] bool isStarting() const { return state_ == State::Starting; }
   void requireStarted() const;
@@ -84,6 +87,7 @@ class Comm {
   Place place_;
   bool tracesCalls_;
   std::atomic<State> state_ = State::Starting;
+  std::atomic<bool> revoked_ = false;
 
   mutable std::mutex
       inUse_;  ///< Keeps `collectives_` alive for other threads, whose CUDA calls must not hold up abort().

@@ -78,6 +78,7 @@ TEST(BadSettings, OnOneRankFailEveryRankWithTheCause) {
     const auto onOneRank = [&](const CollectivesOptions& options) { return isOdd ? options : CollectivesOptions{}; };
     expectSetUpFails(rank, onOneRank({.maxBlocks = -1}), "maxBlocks");
     expectSetUpFails(rank, onOneRank({.scratchBytes = 100}), "too little");
+    expectSetUpFails(rank, onOneRank({.scratchBytes = 2048 * MiB}), "above the limit");
     expectSetUpFails(rank, onOneRank({.scratchBytes = SIZE_MAX}), "above the limit");
     expectSetUpFails(rank, onOneRank({.timeoutSeconds = -1}), "timeout");
     expectSetUpFails(rank, onOneRank({.firstCall = 1}), "firstCall");

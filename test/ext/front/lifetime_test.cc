@@ -87,7 +87,7 @@ TEST(LifetimeSanitized, AReplayAfterTheEndDoesNothingAndFailsThePeers) {
         MSCCLPP_CUDATHROW(cudaStreamSynchronize(stream));
         if (comm) {
           expectError([&] { comm->checkError(); }, rank.rank() == 0 ? ErrorCode::Aborted : ErrorCode::RemoteError,
-                      {"rank 0", "aborted or destroyed"});
+                      {"rank 0", aborts ? "aborted" : "destroyed"});
         }
         EXPECT_TRUE(output.all(0)) << algorithm;
         rank.barrier();

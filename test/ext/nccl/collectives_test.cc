@@ -250,9 +250,10 @@ TEST(NcclBadInput, GivesInvalidArgumentAndACauseAndLeavesTheCommunicatorUsable) 
     EXPECT_REFUSED(ncclRedOpDestroy(ncclSum, job.comm), ncclInvalidArgument, "no reduce operation");
 
     ncclComm_t child = job.comm;
-    EXPECT_REFUSED(ncclCommShrink(job.comm, &scalar, 1, &child, nullptr, 0), ncclInvalidUsage, "cannot shrink");
+    EXPECT_REFUSED(ncclCommShrink(job.comm, &scalar, 0, &child, nullptr, 0), ncclInvalidArgument, "cannot be excluded");
     EXPECT_EQ(child, nullptr);
-    EXPECT_REFUSED(ncclCommRevoke(job.comm, 0), ncclInvalidUsage, "cannot revoke");
+    EXPECT_REFUSED(ncclCommRevoke(job.comm, 7), ncclInvalidArgument, "NCCL_REVOKE_DEFAULT");
+    EXPECT_REFUSED(mscclppCommRollCall(job.comm, nullptr), ncclInvalidArgument, "states");
     expectWorkingAllReduce(job.comm, job.stream);
   });
 }

@@ -9,7 +9,7 @@ set(functions
     CommQueryProperties DevCommCreate DevCommDestroy TeamLsa)
 list(TRANSFORM functions PREPEND nccl OUTPUT_VARIABLE expected)
 list(TRANSFORM functions PREPEND pnccl OUTPUT_VARIABLE twins)
-list(APPEND expected ${twins})
+list(APPEND expected ${twins} mscclppCommRollCall)
 
 if(BACKEND STREQUAL "emulator")
   list(APPEND expected mscclppEmulatorSynchronize)

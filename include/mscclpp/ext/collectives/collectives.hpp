@@ -6,9 +6,11 @@
 #include <mscclpp/algorithm.hpp>
 #include <mscclpp/ext/collectives/group.hpp>
 #include <mscclpp/launcher.hpp>
+#include <mscclpp/watchdog.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 MSCCLPP_NAMESPACE_BEGIN
 
@@ -41,7 +43,8 @@ struct SequenceNumbers {
 ///
 /// Inside a group (group.hpp) a call is checked and queued, and the outermost groupEnd() enqueues it.
 ///
-/// One thread at a time may make calls. checkError(), abort() and sequenceNumbers() may come from any thread.
+/// One thread at a time may make calls. checkError(), abort(), revoke(), rollCall() and sequenceNumbers() may come
+/// from any thread.
 class MSCCLPP_API Collectives {
  public:
   /// The color of a rank that takes part in split() but joins no child.
@@ -113,12 +116,19 @@ class MSCCLPP_API Collectives {
   void synchronize(cudaStream_t stream = nullptr) const;
 
   /// Throws the first fault that a kernel has recorded. Outputs are valid only if it does not throw after their stream
-  /// has drained. There is no recovery: make a new Collectives.
+  /// has drained. A communicator never recovers, but shrink() makes a new one.
   void checkError() const;
 
   /// Ends this rank's running and later calls, replays and set-up, a blocked split() included, without help from the
   /// peers. Peers that need this rank get an error.
   void abort() noexcept;
+
+  /// Ends this rank's running calls and replays as abort() does, but split() and shrink() still work. Later calls throw
+  /// Error(InvalidUsage).
+  void revoke() noexcept;
+
+  /// Asks the other ranks whether they are there. It needs no call of theirs, and works after any failure.
+  [[nodiscard]] RollCall rollCall() const;
 
   /// Drops `object` on a background thread once this rank's calls have ended, and returns at once. It is for memory
   /// whose release might wait for a kernel that is stuck. Any thread may call it.
@@ -129,6 +139,12 @@ class MSCCLPP_API Collectives {
   /// and is independent of this one. It blocks, also inside a group; runAtGroupEnd() defers it.
   [[nodiscard]] std::optional<Collectives> split(int color, int key);
   [[nodiscard]] std::optional<Collectives> split(int color, int key, const CollectivesOptions& options);
+
+  /// Collective over the ranks that are not `excluded`, which all name the same ones: a child as from split(), in which
+  /// they keep their order. It needs nothing of the excluded ranks, and works after any failure but this rank's
+  /// abort(). If calls may be waiting for them, revoke() first.
+  [[nodiscard]] Collectives shrink(const std::vector<int>& excluded);
+  [[nodiscard]] Collectives shrink(const std::vector<int>& excluded, const CollectivesOptions& options);
 
   [[nodiscard]] SequenceNumbers sequenceNumbers() const;
 

@@ -244,6 +244,17 @@ static inline size_t ncclTypeSize(ncclDataType_t type) {
   }
 }
 
+typedef enum {
+  mscclppRankPresent = 0,
+  mscclppRankDead = 1,    ///< Its process ended without a word.
+  mscclppRankLeft = 2,    ///< It aborted or destroyed the communicator, or its process exited.
+  mscclppRankSilent = 3,  ///< It did not answer within a second.
+} mscclppRankState_t;
+
+/// Not part of NCCL: asks the other ranks whether they are there, and writes a state for each rank. It needs no call of
+/// theirs, and works after any failure.
+__attribute__((visibility("default"))) ncclResult_t mscclppCommRollCall(ncclComm_t comm, mscclppRankState_t* states);
+
 #if defined(MSCCLPP_EMULATOR)
 /// Waits for all streams of this process, and returns a cudaError_t.
 __attribute__((visibility("default"))) int mscclppEmulatorSynchronize(void);

@@ -50,7 +50,7 @@ void checkTransfer(std::string_view call, const Transfer& transfer, int ranks) {
 
 void issue(const std::shared_ptr<Member>& member, ChosenCall chosen) {
   if (GroupQueue* queue = GroupQueue::current()) {
-    member->dispatcher().checkError();
+    member->dispatcher().requireUsable();
     chosen.algorithm->require(member->communicator(), chosen.call);
     queue->add(member, std::move(chosen));
   } else {
@@ -61,7 +61,7 @@ void issue(const std::shared_ptr<Member>& member, ChosenCall chosen) {
 void issue(const std::shared_ptr<Member>& member, const Transfer& transfer, cudaStream_t stream) {
   checkTransfer(transfer.isSend ? "send" : "recv", transfer, member->ranks());
   if (GroupQueue* queue = GroupQueue::current()) {
-    member->dispatcher().checkError();
+    member->dispatcher().requireUsable();
     queue->add(member, transfer, stream);
   } else {
     member->dispatcher().launch(member->communicator(), {.transfers = {&transfer, 1}}, stream);
@@ -151,6 +151,10 @@ void Collectives::releaseWhenIdle(std::shared_ptr<void> object) const {
 }
 
 void Collectives::abort() noexcept { impl_->member->abort(); }
+
+void Collectives::revoke() noexcept { impl_->member->dispatcher().revoke(); }
+
+RollCall Collectives::rollCall() const { return impl_->member->dispatcher().watchdog().rollCall(); }
 
 SequenceNumbers Collectives::sequenceNumbers() const { return impl_->member->dispatcher().sequenceNumbers(); }
 

@@ -27,6 +27,7 @@ std::shared_ptr<Dispatcher> Dispatcher::of(Communicator& comm, const Collectives
       const bool graphMixing = options.graphMixing.value_or(readEnv().graphMixing.value_or(true));
       dispatcher = std::make_shared<Dispatcher>(std::make_shared<Resources>(comm, workspace), graphMixing, id);
     });
+    dispatcher->farewell_.emplace(comm, dispatcher->resources_, dispatcher->order_.lastLaunch());
     return dispatcher;
   });
 }
@@ -34,9 +35,18 @@ std::shared_ptr<Dispatcher> Dispatcher::of(Communicator& comm, const Collectives
 Dispatcher::Dispatcher(std::shared_ptr<Resources> resources, bool graphMixing, uint64_t id)
     : resources_(std::move(resources)), order_(device(), graphMixing, resources_), id_(id) {}
 
-void Dispatcher::check(const Batch& batch) const {
+void Dispatcher::requireUsable() const {
+  if (revoked_) throw Error("the communicator was revoked: shrink, split or destroy it", ErrorCode::InvalidUsage);
   checkError();
+}
+
+void Dispatcher::check(const Batch& batch) const {
+  requireUsable();
   checkSelfTransfers(batch.transfers, resources_->rank());
+  // A send may end without waiting, so the watchdog would not see it.
+  for (const builtin::Transfer& transfer : batch.transfers) {
+    if (transfer.isSend) watchdog().require(transfer.peer);
+  }
 }
 
 Dispatcher::Turn Dispatcher::enter(cudaStream_t stream) {
@@ -103,12 +113,23 @@ void Dispatcher::close() noexcept {
 
 void Dispatcher::end() noexcept {
   close();
-  const builtin::Workspace& workspace = resources_->workspace();
-  // After an abort a kernel may still be stuck, and the proxy has yet to tell the peers.
-  if (workspace.spansHosts() && !aborted_) workspace.remoteTransfers().close();
+  if (!farewell_) return;
+  farewell_->say(aborted_);
+  farewell_->hangUp();
 }
 
 void Dispatcher::abort() noexcept {
+  stopKernels();
+  watchdog().noteAbort();
+}
+
+void Dispatcher::revoke() noexcept {
+  revoked_ = true;
+  stopKernels();
+  watchdog().noteRevoke();
+}
+
+void Dispatcher::stopKernels() noexcept {
   // The flag ends every wait and the host refuses later calls, so only graphs need the alarm, which takes CUDA calls.
   resources_->context().abort();
   aborted_ = true;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ext/collectives/front/batch.hpp"
+#include "ext/collectives/front/farewell.hpp"
 #include "ext/collectives/front/resources.hpp"
 #include "ext/collectives/front/stream_order.hpp"
 
@@ -26,6 +27,10 @@ class Dispatcher {
   [[nodiscard]] uint64_t id() const { return id_; }
   [[nodiscard]] int device() const { return resources_->workspace().device(); }
   [[nodiscard]] Resources& resources() const { return *resources_; }
+  [[nodiscard]] Watchdog& watchdog() const { return farewell_->watchdog(); }
+
+  /// Throws if the communicator was revoked or has failed.
+  void requireUsable() const;
 
   /// Throws what can be known against the batch before any of it is launched.
   void check(const Batch& batch) const;
@@ -53,22 +58,27 @@ class Dispatcher {
   /// Makes later replays fail.
   void close() noexcept;
 
-  /// After drain(): close(), and then leaves the other hosts in good order, which a graph that lives on would put off.
+  /// After drain(): close(), and then leaves the other ranks in good order, which a graph that lives on would put off.
   void end() noexcept;
 
   // These may come from any thread.
   void abort() noexcept;
+  void revoke() noexcept;
+  [[nodiscard]] bool isRevoked() const { return revoked_; }
   void checkError() const { resources_->context().checkError(); }
   [[nodiscard]] SequenceNumbers sequenceNumbers() const;
   [[nodiscard]] std::string lastAlgorithm() const;
 
  private:
+  void stopKernels() noexcept;
   void count(const Batch& batch);
 
   std::shared_ptr<Resources> resources_;
   StreamOrder order_;
   uint64_t id_;
   std::atomic<bool> aborted_ = false;
+  std::atomic<bool> revoked_ = false;
+  std::optional<Farewell> farewell_;  // Empty only if set-up failed.
 
   mutable std::mutex historyMutex_;
   SequenceNumbers numbers_;

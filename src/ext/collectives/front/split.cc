@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
-// Collectives::split. The child meets through a bootstrap of its own, and so shares nothing with its parent.
+// Collectives::split and shrink. The child meets through a bootstrap of its own, and so shares nothing with its parent.
 #include <fmt/core.h>
+
+#include <numeric>
 
 #include "ext/collectives/front/member.hpp"
 
@@ -40,31 +42,67 @@ std::vector<UniqueId> exchangeIds(Bootstrap& parent, bool isFirst) {
   return ids;
 }
 
+/// The ranks that `excluded` leaves, in order.
+std::vector<int> findSurvivors(const std::vector<int>& excluded, int own, int ranks) {
+  std::vector<int> survivors(ranks);
+  std::iota(survivors.begin(), survivors.end(), 0);
+  for (const int rank : excluded) {
+    if (rank < 0 || rank >= ranks) {
+      throw Error(fmt::format("shrink: the excluded rank {} is out of range for {} ranks", rank, ranks),
+                  ErrorCode::InvalidArgument);
+    }
+    if (rank == own) {
+      throw Error(fmt::format("shrink: rank {} excludes itself, but only the ranks that stay call it", rank),
+                  ErrorCode::InvalidArgument);
+    }
+    survivors[rank] = -1;
+  }
+  std::erase(survivors, -1);
+  return survivors;
+}
+
+/// Collective over `ranks`, whose bootstrap `initialize` starts. An abort of the parent ends it.
+template <typename Initialize>
+Collectives makeChild(front::Member& parent, const std::vector<int>& ranks, const CollectivesOptions& options,
+                      Initialize initialize) try {
+  const auto childRank = static_cast<int>(std::ranges::find(ranks, parent.rank()) - ranks.begin());
+  const auto bootstrap = std::make_shared<TcpBootstrap>(childRank, static_cast<int>(ranks.size()));
+  parent.shareAbortWith(bootstrap);
+  initialize(*bootstrap);
+  const CudaDeviceGuard onDevice(parent.dispatcher().device());
+  Collectives child(bootstrap, options);
+  parent.shareAbortWith(nullptr);
+  return child;
+} catch (...) {
+  parent.shareAbortWith(nullptr);
+  throw;
+}
+
 }  // namespace
 
 std::optional<Collectives> Collectives::split(int color, int key) { return split(color, key, options()); }
 
-std::optional<Collectives> Collectives::split(int color, int key, const CollectivesOptions& options) {
-  front::Member& member = *impl_->member;
-  try {
-    const auto parent = communicator()->bootstrap();
-    const std::vector<int> siblings = findSiblings(*parent, {color, key});
-    const std::vector<UniqueId> ids = exchangeIds(*parent, !siblings.empty() && siblings.front() == rank());
-    if (siblings.empty()) return std::nullopt;
+std::optional<Collectives> Collectives::split(int color, int key, const CollectivesOptions& options) try {
+  const auto parent = communicator()->bootstrap();
+  const std::vector<int> siblings = findSiblings(*parent, {color, key});
+  const std::vector<UniqueId> ids = exchangeIds(*parent, !siblings.empty() && siblings.front() == rank());
+  if (siblings.empty()) return std::nullopt;
+  return makeChild(*impl_->member, siblings, options,
+                   [&](TcpBootstrap& child) { child.initialize(ids[siblings.front()]); });
+} catch (...) {
+  failGroup(std::current_exception());
+  throw;
+}
 
-    const auto childRank = static_cast<int>(std::ranges::find(siblings, rank()) - siblings.begin());
-    const auto bootstrap = std::make_shared<TcpBootstrap>(childRank, static_cast<int>(siblings.size()));
-    member.shareAbortWith(bootstrap);
-    bootstrap->initialize(ids[siblings.front()]);
-    const CudaDeviceGuard onDevice(device());
-    std::optional<Collectives> child(std::in_place, bootstrap, options);
-    member.shareAbortWith(nullptr);
-    return child;
-  } catch (...) {
-    member.shareAbortWith(nullptr);
-    failGroup(std::current_exception());
-    throw;
-  }
+Collectives Collectives::shrink(const std::vector<int>& excluded) { return shrink(excluded, options()); }
+
+Collectives Collectives::shrink(const std::vector<int>& excluded, const CollectivesOptions& options) try {
+  const std::vector<int> survivors = findSurvivors(excluded, rank(), size());
+  const Watchdog& watchdog = impl_->member->dispatcher().watchdog();
+  return makeChild(*impl_->member, survivors, options, [&](TcpBootstrap& child) { watchdog.meet(child, survivors); });
+} catch (...) {
+  failGroup(std::current_exception());
+  throw;
 }
 
 MSCCLPP_NAMESPACE_END

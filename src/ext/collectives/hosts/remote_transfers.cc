@@ -18,6 +18,15 @@ constexpr size_t RingsShare = 16;
 constexpr size_t LeastRingsBytes = size_t{8} << 10U;
 constexpr size_t MostRingsBytes = size_t{2} << 20U;
 
+template <typename Step>
+void whileClosing(Step step) noexcept {
+  try {
+    step();
+  } catch (const std::exception& error) {
+    log(LogLevel::Info, "collectives", error.what());
+  }
+}
+
 }  // namespace
 
 RemoteTransfers::RemoteTransfers(Communicator& comm, Gateway& gateway, const Settings& settings)
@@ -40,28 +49,26 @@ RemoteTransfers::RemoteTransfers(Communicator& comm, Gateway& gateway, const Set
   });
 }
 
-void RemoteTransfers::close() noexcept {
+void RemoteTransfers::flush() noexcept {
+  whileClosing([this] { gateway_.close(); });
+}
+
+void RemoteTransfers::close(const std::function<bool(int)>& hasGone) noexcept {
   const auto patience = std::chrono::duration<double>(std::min(context_->timeout(), 1e9));
   const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(patience);
-  const auto quietly = [](const auto& step) {
-    try {
-      step();
-    } catch (const std::exception& error) {
-      log(LogLevel::Info, "collectives", error.what());
-    }
-  };
   // A proxy would take a probe that finds its peer gone for a failure, and tell the ranks of this host.
-  quietly([this] { gateway_.close(); });
-  for (const auto& entry : peers_) quietly([&] { awaitReceiver(entry.second, deadline); });
+  flush();
+  for (const auto& entry : peers_) whileClosing([&] { awaitReceiver(entry.second, deadline, hasGone); });
   peers_.clear();
 }
 
 /// A receiver reports each slot that it has emptied, and would fail if this end had closed.
-void RemoteTransfers::awaitReceiver(const Peer& peer, Clock::time_point deadline) const {
+void RemoteTransfers::awaitReceiver(const Peer& peer, Clock::time_point deadline,
+                                    const std::function<bool(int)>& hasGone) const {
   const auto& header = *static_cast<const RingsHeader*>(peer.rings.data());
   const Connection& connection = peer.opened.connection;
   while (__atomic_load_n(&header.emptied, __ATOMIC_ACQUIRE) != __atomic_load_n(&header.filled, __ATOMIC_ACQUIRE) &&
-         !context_->failed()) {
+         !context_->failed() && !hasGone(connection.remoteRank())) {
     if (Clock::now() > deadline) {
       log(LogLevel::Warn, "collectives",
           "rank " + std::to_string(connection.remoteRank()) + " never received what was sent to it");

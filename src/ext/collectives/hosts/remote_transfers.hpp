@@ -2,6 +2,7 @@
 // Sends and receives between hosts: the connections that they make on first use, and their launch.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "ext/collectives/hosts/courier.hpp"
@@ -16,7 +17,9 @@ class RemoteTransfers {
   /// Collective, on the current device. The gateway must outlive it.
   RemoteTransfers(Communicator& comm, Gateway& gateway, const Settings& settings);
 
-  ~RemoteTransfers() { close(); }
+  ~RemoteTransfers() {
+    close([](int /*rank*/) { return false; });
+  }
   RemoteTransfers(const RemoteTransfers&) = delete;
   RemoteTransfers& operator=(const RemoteTransfers&) = delete;
 
@@ -28,9 +31,12 @@ class RemoteTransfers {
   /// As launchTransfers, for peers on other hosts that have been connected. The device must be current.
   void launch(std::vector<Transfer> transfers, cudaStream_t stream) const;
 
-  /// Closes the gateway, waits until this rank's sends have been received or their receivers have gone, and hangs up.
-  /// No kernel may be running, and those that come later must find the alarm raised.
-  void close() noexcept;
+  /// Closes the gateway, so that all that kernels have sent lands. No kernel may be running, and those that come later
+  /// must find the alarm raised.
+  void flush() noexcept;
+
+  /// flush(), then waits until this rank's sends have been received or their receivers have gone, and hangs up.
+  void close(const std::function<bool(int)>& hasGone) noexcept;
 
  private:
   struct Peer {
@@ -38,7 +44,8 @@ class RemoteTransfers {
     Gateway::Opened opened;
   };
 
-  void awaitReceiver(const Peer& peer, std::chrono::steady_clock::time_point deadline) const;
+  void awaitReceiver(const Peer& peer, std::chrono::steady_clock::time_point deadline,
+                     const std::function<bool(int)>& hasGone) const;
 
   Gateway& gateway_;
   std::shared_ptr<Context> context_;

@@ -28,6 +28,9 @@ class FaultLookout {
   /// finds is thrown by a later Context::checkError().
   void look();
 
+  /// For other brief looks at device memory, since each further stream makes it likelier that two share a queue.
+  [[nodiscard]] cudaStream_t stream() const { return stream_; }
+
  private:
   int device_ = 0;
   CudaStreamWithFlags stream_;
