@@ -8,7 +8,7 @@ from . import _native, _torch_entry, ext, numa, utils
 from ._backend import backend, get_include, get_lib
 from ._start import init
 from .buffers import GpuBuffer, GpuBufferGranularity, RawGpuBuffer
-from .collectives import Collectives
+from .collectives import Collectives, RollCall
 from .comm_group import CommGroup
 from .compiler import compile, compile_native
 from .errors import Error, ErrorCode
@@ -51,6 +51,7 @@ __all__ = [
     "RawGpuBuffer",
     "ReduceOp",
     "RegisteredMemory",
+    "RollCall",
     "Semaphore",
     "SwitchChannel",
     "TcpBootstrap",

@@ -10,8 +10,8 @@ import itertools
 import math
 import sys
 import weakref
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, TypedDict, TypeVar, cast
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypedDict, TypeVar, cast
 
 from . import _checks, _groups, _native
 from ._checks import checked_int
@@ -35,6 +35,17 @@ class Choice(TypedDict, total=False):
     algorithm: str
     blocks: int
     threads: int
+
+
+class RollCall(NamedTuple):
+    """The ranks of a communicator that are missing."""
+
+    #: Their processes ended without a word.
+    dead: list[int]
+    #: They aborted or closed the communicator, or their processes exited.
+    left: list[int]
+    #: They did not answer within a second: frozen, or cut off.
+    silent: list[int]
 
 
 @functools.cache
@@ -175,6 +186,14 @@ class Collectives:
         child = self._native.split(own, checked_int(key, "key", -_checks.INT_MAX))
         return None if child is None else Collectives(child)
 
+    def shrink(self, excluded: Iterable[int]) -> Collectives:
+        """Collective over the other ranks, which form a communicator in the same order. It works after a failure."""
+        return Collectives(self._native.shrink([self._rank(rank, "an excluded rank") for rank in excluded]))
+
+    def roll_call(self) -> RollCall:
+        """Asks the other ranks whether they are there. It needs no call of theirs."""
+        return RollCall(*self._native.roll_call())
+
     def algorithms(self, collective: str) -> list[str]:
         """The names that the keyword `algorithm` takes for a collective."""
         return self._native.algorithms(collective)
@@ -206,6 +225,10 @@ class Collectives:
     def abort(self) -> None:
         """Ends this rank's running and later calls. Any thread may call it."""
         self._native.abort()
+
+    def revoke(self) -> None:
+        """As abort, but `split` and `shrink` still work."""
+        self._native.revoke()
 
     def close(self) -> None:
         """Waits for this rank's calls and releases the communicator. Closing again does nothing."""

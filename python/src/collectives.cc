@@ -129,6 +129,16 @@ std::unique_ptr<Handle> split(const Handle& self, int color, int key) {
   return child ? std::make_unique<Handle>(std::move(child)) : nullptr;
 }
 
+std::unique_ptr<Handle> shrink(const Handle& self, const std::vector<int>& excluded) {
+  return std::make_unique<Handle>(self.setUp([=](Collectives& comm) { return share(comm.shrink(excluded)); }));
+}
+
+std::array<std::vector<int>, 3> rollCall(const Handle& self) {
+  RollCall missing;
+  self.withoutGil([&](const Collectives& comm) { missing = comm.rollCall(); });
+  return {missing.dead, missing.left, missing.silent};
+}
+
 /// Whether the mark was reached within `seconds`. An interrupt aborts the communicator.
 bool reaches(const Handle& self, const StreamMark& mark, double seconds) {
   const Shared comm = self.get();
@@ -231,6 +241,9 @@ void bindCollectives(py::module_& module) {
       .def("send", transfer<&Collectives::send>)
       .def("recv", transfer<&Collectives::recv>)
       .def("split", split)
+      .def("revoke", [](const Handle& self) { self.withoutGil(std::mem_fn(&Collectives::revoke)); })
+      .def("shrink", shrink)
+      .def("roll_call", rollCall)
       .def("allocate_window", allocateWindow)
       .def("algorithms", algorithmNames)
       .def("last_algorithm", [](const Handle& self) { return self.get()->lastAlgorithm(); })

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <csignal>
 #include <set>
 #include <thread>
 #include <utility>
@@ -286,6 +287,59 @@ TEST(NcclAbort, ReleasesAStartAndASplit) {
       EXPECT_EQ(child, nullptr);
     }
     rank.barrier();
+  });
+}
+
+TEST(NcclRecovery, SurvivorsFindTheDeadRankAndShrink) {
+  const auto body = [](Rank& rank) {
+    const Job job(rank);
+    expectWorkingAllReduce(job.comm, job.stream);
+    rank.barrier();
+    if (job.rank == 0) std::raise(SIGKILL);
+    const Array<int> values(4);
+    NCCL_OK(ncclAllReduce(values.data(), values.data(), 4, ncclInt, ncclSum, job.comm, job.stream));
+    MSCCLPP_CUDATHROW(cudaStreamSynchronize(job.stream));
+    EXPECT_REFUSED(stateOf(job.comm), ncclRemoteError, "rank 0 has died");
+    std::array<mscclppRankState_t, 3> states{};
+    NCCL_OK(mscclppCommRollCall(job.comm, states.data()));
+    EXPECT_EQ(states, (std::array{mscclppRankDead, mscclppRankPresent, mscclppRankPresent}));
+
+    int dead = 0;
+    ncclComm_t child = nullptr;
+    NCCL_OK(ncclCommShrink(job.comm, &dead, 1, &child, nullptr, NCCL_SHRINK_ABORT));
+    int place = -1;
+    NCCL_OK(ncclCommUserRank(child, &place));
+    EXPECT_EQ(place, job.rank - 1);
+    expectWorkingAllReduce(child, job.stream);
+    NCCL_OK(ncclCommDestroy(child));
+  };
+  runRanks(3, body, {.mode = RankMode::Processes, .dyingRank = 0});
+}
+
+TEST(NcclRecovery, RevokeAndShrinkWithAbortStopRunningCalls) {
+  runProcesses(2, [](Rank& rank) {
+    for (const bool revokes : {true, false}) {
+      const Job job(rank);
+      const Array<int> values(4);
+      const auto reduce = [&] {
+        return ncclAllReduce(values.data(), values.data(), 4, ncclInt, ncclSum, job.comm, job.stream);
+      };
+      if (job.rank == 0) {
+        NCCL_OK(reduce());
+        if (revokes) NCCL_OK(ncclCommRevoke(job.comm, NCCL_REVOKE_DEFAULT));
+        int absent = 1;
+        ncclComm_t child = nullptr;
+        EXPECT_REFUSED(ncclCommShrink(job.comm, &absent, 1, &child, nullptr, 2), ncclInvalidArgument, "flags");
+        EXPECT_REFUSED(ncclCommShrink(job.comm, nullptr, 1, &child, nullptr, 0), ncclInvalidArgument, "null");
+        NCCL_OK(
+            ncclCommShrink(job.comm, &absent, 1, &child, nullptr, revokes ? NCCL_SHRINK_DEFAULT : NCCL_SHRINK_ABORT));
+        job.settle();
+        EXPECT_REFUSED(reduce(), ncclInvalidUsage, "revoked");
+        expectWorkingAllReduce(child, job.stream);
+        NCCL_OK(ncclCommDestroy(child));
+      }
+      rank.barrier();
+    }
   });
 }
 
