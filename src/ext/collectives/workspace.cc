@@ -69,7 +69,7 @@ Workspace::Workspace(Communicator& comm, const CollectivesOptions& options)
       needs_(LaunchNeeds::of(comm)) {
   for (const int peer : topology_->localRanks()) team_.scratch[topology_->indexOf(peer)] = scratch_.at(peer);
   team_.own = scratch_.at(rank());
-  if (topology_->hosts() > 1) network_ = std::make_unique<Network>(comm, settings_);
+  if (topology_->hosts() > 1) network_ = std::make_unique<Network>(comm, settings_, transfers_.team().lastWaits);
 
   // No rank launches before all have loaded their kernels: a load can wait for a kernel that spins on the same GPU.
   comm.bootstrap()->together([&] {

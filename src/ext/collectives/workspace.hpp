@@ -54,8 +54,8 @@ class Workspace {
 
  private:
   struct Network {
-    Network(Communicator& comm, const Settings& settings)
-        : gateway(comm), hierarchy(comm, gateway, settings), transfers(comm, gateway, settings) {}
+    Network(Communicator& comm, const Settings& settings, uint64_t* lastWaits)
+        : gateway(comm), hierarchy(comm, gateway, settings), transfers(comm, gateway, settings, lastWaits) {}
 
     Gateway gateway;
     Hierarchy hierarchy;

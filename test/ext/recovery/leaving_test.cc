@@ -79,6 +79,21 @@ TEST_P(ALeaver, IsNamedToThoseInACollective) {
       });
 }
 
+TEST_P(ALeaver, IsNamedToAReceiver) {
+  run(
+      [](TroubledJob& job) {
+        job.send(2);
+        job.settle();
+      },
+      [](TroubledJob& job) {
+        if (job.comm->rank() == 1) return;
+        job.expectMessageFrom(Leaver);
+        const double start = secondsNow();
+        expectError([&] { job.expectMessageFrom(Leaver); }, ErrorCode::RemoteError, {news()});
+        EXPECT_LT(secondsNow() - start, 2);
+      });
+}
+
 TEST_P(ALeaver, IsNamedToASender) {
   run([](TroubledJob&) {},
       [](TroubledJob& job) {

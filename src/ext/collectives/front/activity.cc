@@ -24,8 +24,9 @@ bool lookoutIsIdle(const builtin::Workspace& workspace) {
 
 }  // namespace
 
-ActivityReader::ActivityReader(std::shared_ptr<const builtin::Workspace> workspace) : workspace_(std::move(workspace)) {
-  const size_t bytes = CounterWords * sizeof(uint64_t);
+ActivityReader::ActivityReader(std::shared_ptr<const builtin::Workspace> workspace)
+    : workspace_(std::move(workspace)), lastWaits_(workspace_->ranks()) {
+  const size_t bytes = (CounterWords + lastWaits_.size()) * sizeof(uint64_t);
   copy_ = std::static_pointer_cast<uint64_t>(allocatePinned(workspace_->device(), bytes));
 }
 
@@ -48,6 +49,7 @@ std::optional<ActivityReader::Counts> ActivityReader::read() {
     cudaStream_t stream = transfers.lookout().stream();
     copyLiveWords(copy, &board->finished.shares, 1, stream);
     copyLiveWords(copy + 1, &board->started.shares, 1, stream);
+    copyLiveWords(copy + CounterWords, transfers.team().lastWaits, lastWaits_.size(), stream);
     copyIsStuck_ = !endsPromptly([&] { return lookoutIsIdle(*workspace_); });
     if (!copyIsStuck_) counts = {copy[0] / LaunchCounter::Launch, copy[1] / LaunchCounter::Launch};
   });
@@ -58,7 +60,12 @@ Watchdog::Activity ActivityReader::look() {
   const std::lock_guard lock(mutex_);
   const std::optional<Counts> counts = read();
   if (!counts) return {.call = Watchdog::Activity::UnknownCall};
-  return {.call = counts->started != counts->finished ? counts->finished : NoCall};
+  Watchdog::Activity activity{.call = counts->started != counts->finished ? counts->finished : NoCall};
+  for (int peer = 0; peer < workspace_->ranks(); ++peer) {
+    const uint64_t lastWait = copy_.get()[CounterWords + peer];
+    if (std::exchange(lastWaits_[peer], lastWait) != lastWait) activity.awaited.push_back(peer);
+  }
+  return activity;
 }
 
 std::optional<uint64_t> ActivityReader::nextCall() {

@@ -29,13 +29,14 @@ class ActivityReader {
     uint64_t started;
   };
 
-  /// Copies the two counters of the call board.
+  /// Copies the two counters of the call board, and after them the transfers' last waits.
   std::optional<Counts> read();
 
   std::shared_ptr<const builtin::Workspace> workspace_;
   std::mutex mutex_;
   std::shared_ptr<uint64_t> copy_;  // Pinned.
   bool copyIsStuck_ = false;
+  std::vector<uint64_t> lastWaits_;
 };
 
 }  // namespace front

@@ -155,7 +155,11 @@ MSCCLPP_DEVICE_INLINE bool fill(const CourierArguments& arguments, Pass& pass, u
     }
     return atomicLoad<uint32_t, scopeDevice>(&pass.count, memoryOrderRelaxed) != 0;
   };
-  const auto observe = [&] { return RemoteFlow(arguments, first).observe(); };
+  const auto observe = [&] {
+    const Observation observation = RemoteFlow(arguments, first).observe();
+    noteWaitFor(arguments.courier.lastWaits, observation.peer);
+    return observation;
+  };
   return waitFor(Watch::of(arguments.courier.faults, arguments.courier.rank), poll, observe) == WaitStatus::Ok;
 }
 

@@ -48,6 +48,7 @@ struct Courier {
   char* scratch;
   RemotePeer* peers;  ///< By rank. Only those that have been connected are valid.
   FaultState* faults;
+  uint64_t* lastWaits;  ///< See noteWaitFor.
   int rank;
   uint32_t slotBytes;
 };

@@ -29,7 +29,7 @@ void whileClosing(Step step) noexcept {
 
 }  // namespace
 
-RemoteTransfers::RemoteTransfers(Communicator& comm, Gateway& gateway, const Settings& settings)
+RemoteTransfers::RemoteTransfers(Communicator& comm, Gateway& gateway, const Settings& settings, uint64_t* lastWaits)
     : gateway_(gateway),
       context_(comm.context()),
       ranks_(comm.bootstrap()->getNranks()),
@@ -43,6 +43,7 @@ RemoteTransfers::RemoteTransfers(Communicator& comm, Gateway& gateway, const Set
     courier_ = {.scratch = scratch_.get(),
                 .peers = reinterpret_cast<RemotePeer*>(scratch_.get() + peersOffset),
                 .faults = context_->watch().state,
+                .lastWaits = lastWaits,
                 .rank = comm.bootstrap()->getRank(),
                 .slotBytes = static_cast<uint32_t>(slotBytes)};
     loadCourierKernel();

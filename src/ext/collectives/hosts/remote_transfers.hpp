@@ -15,7 +15,7 @@ namespace builtin {
 class RemoteTransfers {
  public:
   /// Collective, on the current device. The gateway must outlive it.
-  RemoteTransfers(Communicator& comm, Gateway& gateway, const Settings& settings);
+  RemoteTransfers(Communicator& comm, Gateway& gateway, const Settings& settings, uint64_t* lastWaits);
 
   ~RemoteTransfers() {
     close([](int /*rank*/) { return false; });

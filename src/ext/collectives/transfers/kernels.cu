@@ -104,6 +104,7 @@ MSCCLPP_DEVICE_INLINE bool receiveParcels(const Batch& batch, const TransferTeam
       return arrived;
     };
     const auto observe = [&] {
+      noteWaitFor(team.lastWaits, team.seats[parcel.peer]);
       return Observation{WaitKind::Receive, parcel.peer, parcel.message->label.word, parcel.number};
     };
     if (waitFor(team.watch(parcel.peer), poll, observe) != WaitStatus::Ok) return false;
@@ -159,7 +160,11 @@ class Dispatcher {
       }
       return atomicLoad<uint32_t, scopeDevice>(&agenda.hasProgress, memoryOrderRelaxed) != 0;
     };
-    const auto observe = [&] { return flows_[first].observe(team_, messages_); };
+    const auto observe = [&] {
+      const Observation observation = flows_[first].observe(team_, messages_);
+      noteWaitFor(team_.lastWaits, team_.seats[observation.peer]);
+      return observation;
+    };
     return waitFor(team_.watch(queues_[first / 2].peer), poll, observe) == WaitStatus::Ok;
   }
 

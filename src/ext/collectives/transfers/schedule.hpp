@@ -80,6 +80,7 @@ struct TransferTeam {
   int jobRank;
   const int* seats;
   FaultState* faults;
+  uint64_t* lastWaits;  ///< See noteWaitFor.
   char* own;
   char* scratch[MaxRanksPerHost];
 

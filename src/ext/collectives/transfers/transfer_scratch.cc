@@ -65,7 +65,7 @@ TransferLayout layOutTransfers(const Settings& settings, int ranks) {
 
 TransferScratch::TransferScratch(Communicator& comm, const Settings& settings, uint64_t firstMessage)
     : team_{.layout = layOutTransfers(settings, static_cast<int>(Topology::of(comm)->localRanks().size()))},
-      memory_(comm, team_.layout.bytes),
+      memory_(comm, team_.layout.bytes + comm.bootstrap()->getNranks() * sizeof(uint64_t)),
       context_(comm.context()) {
   const CallTicket blank = CallBoard::of(comm)->ticket({});
   const std::vector<int>& local = Topology::of(comm)->localRanks();
@@ -74,6 +74,7 @@ TransferScratch::TransferScratch(Communicator& comm, const Settings& settings, u
   team_.jobRank = local[blank.rank];
   team_.seats = blank.seats;
   team_.own = team_.scratch[blank.rank];
+  team_.lastWaits = reinterpret_cast<uint64_t*>(team_.own + team_.layout.bytes);
   comm.bootstrap()->together([&] {
     team_.faults = context_->watch().state;
     lookout_ = std::make_unique<FaultLookout>();

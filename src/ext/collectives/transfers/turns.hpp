@@ -19,6 +19,11 @@ MSCCLPP_DEVICE_INLINE bool takeTurn(char* scratch, const Watch& watch) {
   return false;
 }
 
+/// Keeps the time of a long wait for `rank`, from which the watchdog learns that a rank which has gone is needed.
+MSCCLPP_DEVICE_INLINE void noteWaitFor(uint64_t* lastWaits, int rank) {
+  atomicStore(lastWaits + rank, arch::nanoseconds(), memoryOrderRelaxed);
+}
+
 /// A block barrier. False on all threads if the Context has failed, or if another schedule is running.
 MSCCLPP_DEVICE_INLINE bool mayStart(char* scratch, const Watch& watch, bool isFirstKernel) {
   bool may = true;
