@@ -277,6 +277,12 @@ def test_weak_ordering_is_a_warning():
     assert places(finding) == [(1, 0, 4, "put"), (0, None, None, "")]
 
 
+def test_too_many_ways_to_cut_are_not_passed_in_silence():
+    (finding,) = load(write_plan("copy i0 > o0 2000/4093", "copy i1 > o1 2001/4096", **ALONE)).verify()
+    assert (finding.kind, finding.is_error) == ("incomplete", False)
+    assert "the ways in which groups are cut" in finding.summary
+
+
 def test_a_size_that_is_too_long_to_examine_is_not_passed_in_silence():
     plan = write_plan("pipeline 16 1; sem_acquire #0; sem_release #0; end", semaphores=(1 << 30,), **ALONE)
     (finding,) = load(plan).verify()

@@ -210,7 +210,7 @@ class BlockReader {
     const auto reach = static_cast<size_t>(operand.reach);
     for (size_t other = 0; other < Keys.size(); ++other) {
       if (other == reach || !json.find(Keys[other])) continue;
-      json.refuse(fmt::format("this operand of {} is {}, so it takes \"{}\" and not \"{}\"", nameOf(operation.code),
+      json.refuse(fmt::format(R"(this operand of {} is {}, so it takes "{}" and not "{}")", nameOf(operation.code),
                               Meanings[reach], Keys[reach], Keys[other]));
     }
     const JsonValue where = json[Keys[reach]];

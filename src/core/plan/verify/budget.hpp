@@ -19,16 +19,20 @@ class Budget {
   /// Operations in one launch, with pipelines unrolled.
   static constexpr uint64_t MaxSteps = 1 << 21;
 
+  static constexpr const char* WorkLimit = "the verifier's limit on work";
+
   /// A unit of work takes about as long as a look-up in a small map.
   explicit Budget(uint64_t work = uint64_t{1} << 31) : work_(work) {}
 
   void spend(uint64_t work) {
     if (work > work_) {
       work_ = 0;
-      throw OverBudget("the verifier's limit on work");
+      throw OverBudget(WorkLimit);
     }
     work_ -= work;
   }
+
+  [[nodiscard]] uint64_t workLeft() const { return work_; }
 
   void hold(uint64_t bytes) {
     if (bytes > bytes_) throw OverBudget("the verifier's limit of 1 GiB of memory");

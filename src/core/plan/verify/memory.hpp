@@ -4,6 +4,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "core/plan/verify/history.hpp"
 #include "core/plan/verify/values.hpp"

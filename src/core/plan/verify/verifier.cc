@@ -9,6 +9,8 @@ MSCCLPP_NAMESPACE_BEGIN
 namespace plan {
 namespace {
 
+constexpr size_t FewSizes = 12;
+
 void examine(const Trial& trial) {
   const Schedule schedule = findSchedule(trial);
   if (!schedule.finished) {
@@ -39,12 +41,20 @@ void checkStatedRange(const Plan& plan, Findings& findings) {
 
 Verification verify(const Plan& plan, Budget budget) {
   const Program program(plan);
-  const TrialSizes chosen = chooseSizes(program);
+  TrialSizes chosen = chooseSizes(program);
   Findings findings;
   checkStatedRange(plan, findings);
   std::set<size_t> examined;
   std::string limit = chosen.complete ? "" : "the verifier's limit on the ways in which groups are cut";
-  for (const TrialSize& size : chosen.sizes) {
+  const uint64_t allWork = budget.workLeft();
+  for (size_t i = 0; i < chosen.sizes.size(); ++i) {
+    // Where the first size shows that the budget cannot last, a few more are examined, and not as many as it would
+    // take.
+    if (i == 1 && chosen.sizes.size() > FewSizes && allWork - budget.workLeft() > 2 * allWork / chosen.sizes.size()) {
+      chosen.sizes.resize(FewSizes);
+      limit = Budget::WorkLimit;
+    }
+    const TrialSize size = chosen.sizes[i];
     try {
       examine({program, geometryOf(plan, size.chunk), size.passesAtOnce, budget, findings});
       examined.insert(size.chunk * messageChunks(plan));

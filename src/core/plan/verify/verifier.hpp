@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+// The verifier, for code that sets its own budget.
 #pragma once
 
 #include <mscclpp/plan_verifier.hpp>
