@@ -39,7 +39,7 @@ class MSCCLPP_API Executor {
 class MSCCLPP_API DslAlgorithm : public Algorithm, public AlgorithmBuilder {
  public:
   /// Its name is `id`, or the plan's if that is empty.
-  DslAlgorithm(std::string id, ExecutionPlan plan, Tags tags = {}, Constraint constraint = {});
+  DslAlgorithm(const std::string& id, ExecutionPlan plan, Tags tags = {}, Constraint constraint = {});
   ~DslAlgorithm() override;
 
   [[nodiscard]] const ExecutionPlan& plan() const { return plan_; }

@@ -19,10 +19,9 @@ void executePlan(Executor& self, int rank, uintptr_t input, uintptr_t output, si
   self.execute(rank, pointer(input), pointer(output), inputSize, outputSize, type, plan, streamOf(stream), packets, op);
 }
 
-std::shared_ptr<Algorithm> dslAlgorithm(std::string name, const ExecutionPlan& plan, Algorithm::Tags tags,
+std::shared_ptr<Algorithm> dslAlgorithm(const std::string& name, const ExecutionPlan& plan, Algorithm::Tags tags,
                                         int worldSize, int ranksPerNode) {
-  return std::make_shared<DslAlgorithm>(std::move(name), plan, std::move(tags),
-                                        Algorithm::Constraint{worldSize, ranksPerNode});
+  return std::make_shared<DslAlgorithm>(name, plan, std::move(tags), Algorithm::Constraint{worldSize, ranksPerNode});
 }
 
 }  // namespace

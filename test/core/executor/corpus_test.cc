@@ -52,6 +52,7 @@ TEST_P(PlanCorpus, RunsRightForThreeLaunches) {
   });
   ASSERT_FALSE(listed.empty());
   std::vector<ExecutionPlan> plans;
+  plans.reserve(listed.size());
   for (const IndexedPlan& one : listed) plans.emplace_back(one.file);
 
   const auto body = [&](Rank& rank) {
@@ -69,12 +70,12 @@ TEST_P(PlanCorpus, RunsRightForThreeLaunches) {
         const bool lacksHardware = cause.find("cannot all be resident") != std::string::npos ||
                                    cause.find("needs a switch") != std::string::npos;
         if (OnEmulator || !lacksHardware) throw;
-        if (rank.rank() == 0) std::cout << "not run: " << cause << std::endl;
+        if (rank.rank() == 0) std::cout << "not run: " << cause << '\n' << std::flush;
       }
       rank.barrier();
       rig.executor.reset();
     }
-    if (rank.rank() == 0) std::cout << "checked " << correct << " plans that the index calls correct" << std::endl;
+    if (rank.rank() == 0) std::cout << "checked " << correct << " plans that the index calls correct\n" << std::flush;
   };
   runRanks(job.ranks, body);
 }

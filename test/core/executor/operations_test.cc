@@ -198,7 +198,7 @@ std::vector<OperationCase> portCases() {
                }),
        received},
       {{"pws"}, sending("pws", [](const Pen&) { return Texts{}; }), received},
-      {{"pwsf"}, sending("pwsf", [=](const Pen&) { return overwrite; }), received},
+      {{"pwsf"}, sending("pwsf", [=](const Pen&) { return Texts(overwrite); }), received},
   };
 }
 

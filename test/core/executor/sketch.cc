@@ -121,7 +121,7 @@ std::string Pen::pipeline(int unit, const Texts& body) {
   return op("pipeline", joined({key("iter_context") + context, list("ops", body)}));
 }
 
-std::string Pen::over(const std::string& kind, std::vector<int> distances) const {
+std::string Pen::over(const std::string& kind, const std::vector<int>& distances) const {
   Texts ids = numbersBelow(distances.empty() ? ranks - 1 : 0);
   for (const int distance : distances) ids.push_back(std::to_string((distance + ranks) % ranks - 1));
   return joined({word("channel_type", kind), list("channel_ids", ids)});

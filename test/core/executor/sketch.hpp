@@ -35,7 +35,7 @@ struct Pen {
   static std::string pipeline(int unit, const Texts& body);
 
   /// The fields of an operation on channels of a kind, to some peers or else to all.
-  [[nodiscard]] std::string over(const std::string& kind, std::vector<int> distances = {}) const;
+  [[nodiscard]] std::string over(const std::string& kind, const std::vector<int>& distances = {}) const;
 
   /// A signal to each peer and a wait for each, between block barriers.
   [[nodiscard]] Texts meeting(const std::string& kind = "memory") const;

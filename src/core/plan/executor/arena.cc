@@ -26,7 +26,7 @@ SizeClass SizeClass::of(const plan::Plan& plan, uint64_t chunk, ReduceOp op) {
   return {std::min(rounded, plan.largestChunk), op == ReduceOp::PreMulSum && !plan.inPlace ? 1U : 0U};
 }
 
-ArenaLayout::ArenaLayout(const plan::Plan& plan, const Needs& needs, SizeClass size, bool spansHosts) : bytes(0) {
+ArenaLayout::ArenaLayout(const plan::Plan& plan, const Needs& needs, SizeClass size, bool spansHosts) {
   const auto take = [this](uint64_t wanted) {
     return std::exchange(bytes, bytes + builtin::roundUp(wanted, builtin::RowBytes));
   };

@@ -38,7 +38,7 @@ struct ArenaLayout {
   uint64_t packets;
   uint64_t packetHalfBytes;
   std::array<uint64_t, 2> staging;
-  uint64_t bytes;
+  uint64_t bytes = 0;
 };
 
 class Arena {

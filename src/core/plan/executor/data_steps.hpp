@@ -14,7 +14,7 @@ namespace execution {
 // The ends of a transfer. Stretch is how many bytes of memory one byte of data takes.
 
 /// An end whose loads wait for nobody.
-template <typename End, typename Unit>
+template <typename Unit, auto Load>
 struct PromptEnd {
   using Value = Unit;
   static constexpr uint32_t Stretch = 1;
@@ -24,33 +24,29 @@ struct PromptEnd {
                                          Value (&values)[Rows]) {
     MSCCLPP_UNROLL
     for (uint32_t row = 0; row < Rows; ++row) {
-      if (row < rows) values[row] = End::load(first + row * WarpThreads * sizeof(Value));
+      if (row < rows) values[row] = Load(first + row * WarpThreads * sizeof(Value));
     }
     return true;
   }
 };
 
-struct Vectors : PromptEnd<Vectors, uint4> {
-  MSCCLPP_DEVICE_INLINE static uint4 load(const char* address) { return arch::loadOnce(address); }
+struct Vectors : PromptEnd<uint4, arch::loadOnce> {
   MSCCLPP_DEVICE_INLINE static void write(const Round& /*round*/, char* address, uint4 value) {
     arch::storeForPeer(address, value);
   }
 };
 
-struct Payloads : PromptEnd<Payloads, uint2> {
-  MSCCLPP_DEVICE_INLINE static uint2 load(const char* address) { return arch::load<uint2>(address); }
+struct Payloads : PromptEnd<uint2, arch::load<uint2>> {
   MSCCLPP_DEVICE_INLINE static void write(const Round& /*round*/, char* address, uint2 value) {
     arch::store(address, value);
   }
 };
 
 template <DataType Type>
-struct SwitchSums : PromptEnd<SwitchSums<Type>, uint4> {
-  MSCCLPP_DEVICE_INLINE static uint4 load(const char* address) {
-    const auto sum = arch::multimemLoadSum<Type, 4>(address);
-    return {sum.at[0], sum.at[1], sum.at[2], sum.at[3]};
-  }
-};
+MSCCLPP_DEVICE_INLINE uint4 loadSwitchSum(const void* address) {
+  const auto sum = arch::multimemLoadSum<Type, 4>(address);
+  return {sum.at[0], sum.at[1], sum.at[2], sum.at[3]};
+}
 
 struct SwitchVectors {
   static constexpr uint32_t Stretch = 1;
@@ -69,8 +65,8 @@ struct Packets {
     return awaitPackets(round, rows, [&](uint32_t row) { return first + row * builtin::RowBytes; }, values);
   }
 
-  MSCCLPP_DEVICE_INLINE static void write(const Round& round, char* address, uint2 value) {
-    reinterpret_cast<LL16Packet*>(address)->write(value, round.flag);
+  MSCCLPP_DEVICE_INLINE static void write(const Round& round, void* address, uint2 value) {
+    static_cast<LL16Packet*>(address)->write(value, round.flag);
   }
 };
 
@@ -134,7 +130,7 @@ MSCCLPP_DEVICE_INLINE bool reducePackets(const Round& round, const Reducer& redu
   const uint32_t senders = step.sources - 1;
   MSCCLPP_NO_UNROLL
   for (uint64_t at = threadIdx.x * sizeof(uint2); at < step.value; at += blockDim.x * sizeof(uint2)) {
-    const uint4 own[] = {asVector(Payloads::load(addressIn(operands[senders]) + at))};
+    const uint4 own[] = {asVector(arch::load<uint2>(addressIn(operands[senders]) + at))};
     auto partial = reducer.start();
     MSCCLPP_NO_UNROLL
     for (uint32_t first = 0; first < senders; first += Batch) {

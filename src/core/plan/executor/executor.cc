@@ -19,9 +19,9 @@ std::pair<size_t, size_t> inputRangeOf(const plan::Plan& plan) {
           plan.maxMessageSize == SIZE_MAX ? SIZE_MAX : plan.maxMessageSize / parts};
 }
 
-Algorithm::Properties propertiesOf(std::string id, const plan::Plan& plan, Algorithm::Tags tags,
+Algorithm::Properties propertiesOf(const std::string& id, const plan::Plan& plan, Algorithm::Tags tags,
                                    Algorithm::Constraint constraint) {
-  return {.name = id.empty() ? plan.name : std::move(id),
+  return {.name = id.empty() ? plan.name : id,
           .collective = plan.collective,
           .messageRange = inputRangeOf(plan),
           .bufferMode = plan.inPlace ? CollectiveBufferMode::InPlace : CollectiveBufferMode::OutOfPlace,
@@ -70,8 +70,8 @@ struct DslAlgorithm::Impl {
   execution::Needs needs;
 };
 
-DslAlgorithm::DslAlgorithm(std::string id, ExecutionPlan plan, Tags tags, Constraint constraint)
-    : Algorithm(propertiesOf(std::move(id), *plan.typed(), std::move(tags), constraint)),
+DslAlgorithm::DslAlgorithm(const std::string& id, ExecutionPlan plan, Tags tags, Constraint constraint)
+    : Algorithm(propertiesOf(id, *plan.typed(), std::move(tags), constraint)),
       plan_(std::move(plan)),
       impl_(std::make_unique<Impl>(Impl{execution::Needs(*plan_.typed())})) {}
 

@@ -16,7 +16,6 @@
 #pragma once
 
 #include <mscclpp/builtin/any_reducer.hpp>
-#include <mscclpp/concurrency_device.hpp>
 
 #include "core/plan/executor/ragged_steps.hpp"
 
@@ -58,7 +57,10 @@ class Interpreter {
     }
     for (bool succeeded = call_.mayPublish(); endStep(succeeded);) {
       const Cell step = cells()[next_];
-      if (step.opcode == Opcode::End) return;
+      if (step.opcode == Opcode::End) {
+        if (launch_.results[0].bytes != 0 || launch_.results[1].bytes != 0) deliverResults();
+        return;
+      }
       const Cell* operands = cells() + next_ + 1;
       next_ += 1 + step.operands;
       succeeded = step.opcode <= Opcode::ReduceKeepPackets ? moveData(step, operands) : control(step, operands);
@@ -73,6 +75,25 @@ class Interpreter {
     const bool allSucceeded = __syncthreads_and(static_cast<int>(succeeded)) != 0;
     if (launch_.usesSwitch) arch::fenceViews();
     return allSucceeded;
+  }
+
+  /// Not in a kernel of its own: while that waits for this one, CUDA may hold up the copies of a proxy, or the kernel
+  /// of a rank in the same process. A block that has failed never comes here, so a failed rank delivers nothing.
+  MSCCLPP_DEVICE_INLINE void deliverResults() const {
+    if (!endStep(launch_.header->grid.sync(static_cast<int>(gridDim.x), round_.watch) == WaitStatus::Ok)) return;
+    if (launch_.results[1].bytes != 0) copyWithGrid(launch_.results[1]);
+    if (launch_.divisor == 1) {
+      copyWithGrid(launch_.results[0]);
+      return;
+    }
+    const builtin::ReduceRule rule{launch_.type, ReduceOp::Average, launch_.divisor, {}};
+    const Reducer reducer(rule);
+    copyChanged(launch_.results[0], [&](uint4 sum) {
+      const uint4 vectors[] = {sum};
+      auto partial = reducer.start();
+      reducer.fold(partial, vectors, 1);
+      return reducer.finish(partial);
+    });
   }
 
   [[nodiscard]] MSCCLPP_DEVICE_INLINE uint64_t resolve(const CellSource& source, uint64_t pass, uint64_t unit) const {
@@ -159,7 +180,7 @@ class Interpreter {
   /// The host picks a program with these instructions only for aligned vectors, and for sums that a switch can make.
   MSCCLPP_DEVICE_INLINE bool moveThroughSwitch(const Cell& step, const Cell* operands) const {
     if constexpr (SwitchType<Reducer> != DataType::Auto) {
-      using Sums = SwitchSums<SwitchType<Reducer>>;
+      using Sums = PromptEnd<uint4, loadSwitchSum<SwitchType<Reducer>>>;
       if (step.opcode == Opcode::SwitchSum) return transfer<Sums, Vectors>(round_, step, operands);
       if (step.opcode == Opcode::SwitchSumStore) return transfer<Sums, SwitchVectors>(round_, step, operands);
     }

@@ -29,27 +29,16 @@ __global__ void __launch_bounds__(MaxThreads, 1) interpretPlan(const __grid_cons
   launch.header->launches.advance();
 }
 
-/// A failed rank leaves both buffers alone: what it has is garbage, and a slow peer may still be using its arena.
+/// A failed rank leaves its arena alone, since a slow peer may still be using it.
 __global__ void __launch_bounds__(StagingThreads, 4) stageBuffer(const __grid_constant__ Staging job) {
   if (hasFailed(Watch::of(job.faults))) return;
-  const uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
-  const uint32_t threads = gridDim.x * blockDim.x;
-  if (job.op == ReduceOp::NoOp) {
-    copy(job.target, job.source, job.bytes, thread, threads);
+  if (job.op != ReduceOp::PreMulSum) {
+    copyWithGrid(job.copy);
     return;
   }
-  const builtin::ReduceRule rule{job.type, job.op, job.ranks, job.scalar};
+  const builtin::ReduceRule rule{job.type, job.op, 1, job.scalar};
   const builtin::AnyReducer reducer(rule);
-  MSCCLPP_NO_UNROLL
-  for (uint64_t at = thread * sizeof(uint2); at < job.bytes; at += threads * sizeof(uint2)) {
-    uint4 part[] = {reducer.prepare(asVector(detail::loadPayload<LL16Packet>(job.source + at, job.bytes - at)))};
-    if (job.op == ReduceOp::Average) {
-      auto partial = builtin::AnyReducer::start();
-      reducer.fold(partial, part, 1);
-      part[0] = reducer.finish(partial);
-    }
-    detail::storePayload<LL16Packet>(job.target + at, job.bytes - at, uint2{part[0].x, part[0].y});
-  }
+  copyChanged(job.copy, [&](uint4 part) { return reducer.prepare(part); });
 }
 
 template <typename Visit>
@@ -87,7 +76,7 @@ void launchPlan(const PlanLaunch& arguments, LaunchShape shape, cudaStream_t str
 }
 
 void launchStaging(const Staging& staging, cudaStream_t stream) {
-  const auto blocks = static_cast<unsigned>(std::min(staging.bytes / BytesPerStagingBlock + 1, MostStagingBlocks));
+  const auto blocks = static_cast<unsigned>(std::min(staging.copy.bytes / BytesPerStagingBlock + 1, MostStagingBlocks));
   launch(stageBuffer, {dim3(blocks), dim3(StagingThreads), 0, stream}, staging);
 }
 

@@ -11,15 +11,11 @@ namespace execution {
 
 inline constexpr int MaxThreads = 1024;
 
-/// A copy into or out of an arena. On the way PreMulSum scales the elements, and Average divides them by `ranks`; those
-/// two may also work in place.
+/// A copy to where the plan works, before its kernel. With PreMulSum it scales the elements, and may be in place.
 struct Staging {
-  char* target;
-  const char* source;
-  uint64_t bytes;
+  Copy copy;
   DataType type;
   ReduceOp op;
-  int ranks;
   Scalar scalar;
   FaultState* faults;
 };

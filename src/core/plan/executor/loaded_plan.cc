@@ -36,14 +36,20 @@ class LoadedPlan::Launch {
 
   /// A plan without a contract may read its output and write its input.
   void enqueue(int threads) const {
-    const PlanLaunch arguments = describe();
-    FaultState* faults = arguments.ticket.faults;
-    const bool hasContract = plan_.contract != plan::Contract::None;
-    stage(BufferKind::Input, true, op_ == ReduceOp::PreMulSum, faults);
-    if (!hasContract) stage(BufferKind::Output, true, false, faults);
+    PlanLaunch arguments = describe();
+    const bool scales = op_ == ReduceOp::PreMulSum;
+    const bool divides = op_ == ReduceOp::Average && !owner_.needs_.reductions.empty();
+    arguments.divisor = divides ? static_cast<int>(plan_.ranks.size()) : 1;
+    arguments.results[0] = copyOf(BufferKind::Output, false, arguments.divisor != 1);
+    const auto stage = [&](const Copy& copy) {
+      if (copy.bytes != 0) launchStaging({copy, call_.type, op_, call_.scalar, arguments.ticket.faults}, call_.stream);
+    };
+    stage(copyOf(BufferKind::Input, true, scales));
+    if (plan_.contract == plan::Contract::None) {
+      stage(copyOf(BufferKind::Output, true, false));
+      arguments.results[1] = copyOf(BufferKind::Input, false, false);
+    }
     launchPlan(arguments, {instance_.plain.blocks, threads}, call_.stream);
-    stage(BufferKind::Output, false, op_ == ReduceOp::Average, faults);
-    if (!hasContract) stage(BufferKind::Input, false, false, faults);
   }
 
  private:
@@ -70,22 +76,13 @@ class LoadedPlan::Launch {
     return {arena_ + offset, reinterpret_cast<const WindowPart*>(arena_ + layout.parts), offset};
   }
 
-  /// A kernel, not a copy by CUDA: that would queue up behind the plan's kernel, where the proxy's copies must pass.
-  void stage(BufferKind buffer, bool isInbound, bool appliesOp, FaultState* faults) const {
+  /// None where the plan works in the user's own buffer, unless the copy changes the elements.
+  [[nodiscard]] Copy copyOf(BufferKind buffer, bool isInbound, bool changesElements) const {
     const uint64_t bytes = chunk_ * (buffer == BufferKind::Input ? plan_.inputChunks : plan_.outputChunks);
-    if (bytes == 0) return;
     char* users = usersBuffer(buffer);
     char* plans = bindings_.at(placeOf(plan_, buffer, 0, 0).region).data + offsetOf(buffer);
-    if (users == plans && !appliesOp) return;
-    launchStaging({.target = isInbound ? plans : users,
-                   .source = isInbound ? users : plans,
-                   .bytes = bytes,
-                   .type = call_.type,
-                   .op = appliesOp ? op_ : ReduceOp::NoOp,
-                   .ranks = static_cast<int>(plan_.ranks.size()),
-                   .scalar = call_.scalar,
-                   .faults = faults},
-                  call_.stream);
+    if (users == plans && !changesElements) return {};
+    return isInbound ? Copy{plans, users, bytes} : Copy{users, plans, bytes};
   }
 
   /// Ranks may differ in this: both programs mean the same.

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <mscclpp/call_board_device.hpp>
+#include <mscclpp/concurrency_device.hpp>
 #include <mscclpp/port_channel_device.hpp>
 #include <mscclpp/window_device.hpp>
 
@@ -124,7 +125,8 @@ inline constexpr uint64_t DigestPacketBytes = 2 * sizeof(CallDigest);
 /// The start of each rank's arena.
 struct ArenaHeader {
   LaunchCounter launches;
-  Offer offers[MaxRanksPerHost][2];  ///< By seat, and by the parity of the launch.
+  alignas(128) DeviceSyncer grid;
+  alignas(128) Offer offers[MaxRanksPerHost][2];  ///< By seat, and by the parity of the launch.
 };
 
 /// The input or the output of a call. In place, the first holds both.
@@ -132,6 +134,13 @@ struct Binding {
   char* data;
   const WindowPart* window;  ///< By rank. Null unless peers reach the buffer.
   uint64_t offset;           ///< Of `data` in this rank's part.
+};
+
+/// A copy between a user's buffer and where the plan works on it. Without bytes there is none.
+struct Copy {
+  char* target;
+  const char* source;
+  uint64_t bytes;
 };
 
 struct PlanLaunch {
@@ -147,6 +156,8 @@ struct PlanLaunch {
   uint64_t packetHalfBytes;
   uint64_t secondScratchHalf;  ///< 0 without double scratch.
   Binding buffers[2];
+  Copy results[2];  ///< The output, and the input of a plan without a contract.
+  int divisor;      ///< Of the output's elements. Unless it is 1, that copy may be in place.
 };
 
 }  // namespace execution

@@ -37,8 +37,9 @@ MSCCLPP_DEVICE_INLINE void writePart(const Round& round, const Cell& operand, ui
   }
 }
 
-MSCCLPP_DEVICE_NOINLINE void copyRagged(char* target, const char* source, uint64_t bytes) {
-  copy(target, source, bytes, threadIdx.x, blockDim.x);
+MSCCLPP_DEVICE_NOINLINE void copyRagged(char* target, const char* source, uint64_t bytes, uint32_t thread,
+                                        uint32_t threads) {
+  copy(target, source, bytes, thread, threads);
 }
 
 MSCCLPP_DEVICE_INLINE bool transferRagged(const Round& round, const Cell& step, const Cell* operands) {
@@ -46,7 +47,7 @@ MSCCLPP_DEVICE_INLINE bool transferRagged(const Round& round, const Cell& step, 
   for (uint32_t pair = 0; pair < step.sources; ++pair) {
     const Cell& target = operands[step.sources + pair];
     if (step.opcode == Opcode::Move) {
-      copyRagged(addressIn(target), addressIn(operands[pair]), step.value);
+      copyRagged(addressIn(target), addressIn(operands[pair]), step.value, threadIdx.x, blockDim.x);
       continue;
     }
     MSCCLPP_NO_UNROLL
@@ -57,6 +58,21 @@ MSCCLPP_DEVICE_INLINE bool transferRagged(const Round& round, const Cell& step, 
     }
   }
   return true;
+}
+
+/// The grid copies, and passes each part through `change` on the way.
+template <typename Change>
+MSCCLPP_DEVICE_INLINE void copyChanged(const Copy& job, Change change) {
+  MSCCLPP_NO_UNROLL
+  for (uint64_t at = (blockIdx.x * blockDim.x + threadIdx.x) * sizeof(uint2); at < job.bytes;
+       at += gridDim.x * blockDim.x * sizeof(uint2)) {
+    const uint4 part = change(asVector(detail::loadPayload<LL16Packet>(job.source + at, job.bytes - at)));
+    detail::storePayload<LL16Packet>(job.target + at, job.bytes - at, uint2{part.x, part.y});
+  }
+}
+
+MSCCLPP_DEVICE_INLINE void copyWithGrid(const Copy& job) {
+  copyRagged(job.target, job.source, job.bytes, blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
 }
 
 template <typename Reducer>
