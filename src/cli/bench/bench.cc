@@ -74,7 +74,8 @@ ExitStatus benchOnRank(const Settings& settings, const std::shared_ptr<Bootstrap
   bool wrong = false;
   std::string unsupported;
   for (const Layout* layout : agenda.layouts) {
-    Patterns patterns(settings.type, settings.opOf(*layout), hosts, stream, samplesFor(*layout, agenda, collectives.algorithms()));
+    Patterns patterns(settings.type, settings.opOf(*layout), hosts, stream,
+                      samplesFor(*layout, agenda, collectives.algorithms()));
     for (const Case& what : settings.cases(*layout, placement.ranks)) {
       const Row row = runTrial({settings, collectives, agenda.algorithm, patterns, stream}, what);
       if (report) report->add(row);

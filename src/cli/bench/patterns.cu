@@ -64,8 +64,7 @@ Patterns::Patterns(DataType type, ReduceOp op, std::vector<int> hosts, cudaStrea
       findings_(2) {
   std::vector<Bits> inputs;
   for (int rank = 0; rank < ranks_; ++rank) {
-    for (uint32_t position = 0; position < Period; ++position)
-      inputs.push_back(sample(rank, position));
+    for (uint32_t position = 0; position < Period; ++position) inputs.push_back(sample(rank, position));
   }
   gpuMemcpy(tables_.data(), inputs.data(), inputs.size());
   if (op != ReduceOp::NoOp) expectReductions(1, std::nullopt);

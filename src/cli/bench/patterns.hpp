@@ -34,7 +34,8 @@ class Patterns {
   static constexpr uint32_t Period = 4093;
 
   /// `op` is NoOp where data is only moved. `hosts` is as for reduceElements().
-  Patterns(DataType type, ReduceOp op, std::vector<int> hosts, cudaStream_t stream, Samples samples = Samples::ShowOrder);
+  Patterns(DataType type, ReduceOp op, std::vector<int> hosts, cudaStream_t stream,
+           Samples samples = Samples::ShowOrder);
 
   /// Makes "the reduction" mean what reduceRepeatedly() gives. At first it is a single one. The stream must be idle.
   void expectReductions(int calls, std::optional<int> keeper);
