@@ -23,7 +23,10 @@ class ALeaver : public testing::TestWithParam<Leave> {
   static void run(const std::function<void(TroubledJob&)>& last, const std::function<void(TroubledJob&)>& stay) {
     const auto body = [&](Rank& rank) {
       TroubledJob job(rank, GetParam().hosts);
-      if (rank.rank() != Leaver) return stay(job);
+      if (rank.rank() != Leaver) {
+        stay(job);
+        return;
+      }
       last(job);
       if (GetParam().way == Way::Exiting) std::exit(0);  // NOLINT(concurrency-mt-unsafe)
       if (GetParam().way == Way::Vanishing) ::_exit(0);
@@ -61,7 +64,10 @@ TEST_P(ALeaver, FailsNobodyWhoDoesNotNeedIt) {
     EXPECT_TRUE(job.hasSumOfAll());
     awaitNews(job);
     if (receives && GetParam().hosts == "aaa") job.expectMessageFrom(Leaver);
-    if (receives) return job.expectMessageFrom(2);
+    if (receives) {
+      job.expectMessageFrom(2);
+      return;
+    }
     sleepFor(VerdictSeconds);
     job.send(1);
     job.settle();

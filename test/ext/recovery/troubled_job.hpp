@@ -56,7 +56,7 @@ class TroubledJob {
       : rank_(rank), processes_(rank.size(), ::getpid()), input_(Count, valueOf(rank.rank())), output_(Count) {
     rank.bootstrap()->allGather(processes_.data(), sizeof(pid_t));
     CollectivesOptions options = Small;
-    options.pretendedHost = hosts[rank.rank()];
+    options.pretendedHost = static_cast<unsigned char>(hosts[rank.rank()]);
     comm.emplace(rank.bootstrap(), options);
     if (replays) graph_.emplace(rank.stream(), [&] { sum(*comm, input_, output_, rank.stream()); });
     rank.barrier();
