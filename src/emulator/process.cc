@@ -3,6 +3,7 @@
 
 #include <mscclpp/emulator/control.hpp>
 #include <mscclpp/emulator/hooks.hpp>
+#include <mscclpp/emulator/lost_writes.hpp>
 
 #include <charconv>
 #include <cstdlib>
@@ -29,7 +30,7 @@ std::optional<uint64_t> readNumber(const char* name, uint64_t limit, std::string
 
 unsigned detail::observers = 0;
 
-Settings::Settings() {
+Settings::Settings() : problem(objectionToLostWrites()) {
   devices = static_cast<int>(readNumber("MSCCLPP_EMULATOR_DEVICES", MaxDevices, problem).value_or(devices));
   seed = readNumber("MSCCLPP_EMULATOR_SEED", std::numeric_limits<uint64_t>::max(), problem).value_or(0);
   if (seed != 0) setObserving(Observer::Delays, true);

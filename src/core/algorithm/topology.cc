@@ -7,6 +7,8 @@
 #include <mscclpp/topology.hpp>
 #include <mscclpp/utils.hpp>
 
+#include "core/algorithm/links/fallback.hpp"
+
 MSCCLPP_NAMESPACE_BEGIN
 namespace {
 
@@ -21,8 +23,11 @@ Wish readWish() {
 }  // namespace
 
 std::shared_ptr<const Topology> Topology::of(Communicator& comm, int pretendedHost) {
-  return comm.attachment<Topology>(
-      [&] { return std::shared_ptr<Topology>(new Topology(*comm.bootstrap(), pretendedHost)); });
+  return comm.attachment<Topology>([&] {
+    const std::shared_ptr<Topology> hosts(new Topology(*comm.bootstrap(), pretendedHost));
+    const std::optional<int> island = links::findIsland(comm, *hosts);
+    return island ? std::shared_ptr<Topology>(new Topology(*comm.bootstrap(), *island)) : hosts;
+  });
 }
 
 int Topology::ranksOnOwnHost(const Communicator& comm) {

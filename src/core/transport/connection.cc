@@ -5,6 +5,12 @@
 #include "core/transport/connection_impl.hpp"
 #include "core/transport/cuda_ipc_link.hpp"
 
+#if defined(MSCCLPP_EMULATOR)
+#include <mscclpp/emulator/lost_writes.hpp>
+
+#include "core/transport/lossy_link.hpp"
+#endif
+
 MSCCLPP_NAMESPACE_BEGIN
 namespace {
 
@@ -67,6 +73,12 @@ Connection makeConnection(const std::shared_ptr<Context>& context, const Endpoin
     impl->half = near.half;
     impl->link =
         near.half->connect(far.serializedHalf, {*context, remote.transport(), nameOfPeer(label), label.remoteRank});
+#if defined(MSCCLPP_EMULATOR)
+    const char* path = local.transport() == Transport::Ethernet ? "tcp" : "rdma";
+    if (emulator::losesWrites(path, label.localRank, label.remoteRank)) {
+      impl->link = std::make_unique<LossyLink>(std::move(impl->link));
+    }
+#endif
   } else {
     impl->link = std::make_unique<CudaIpcLink>(device, [&owner, device] { return owner.copyStream(device); });
   }

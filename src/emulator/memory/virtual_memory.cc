@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+#include <mscclpp/emulator/lost_writes.hpp>
+
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -125,7 +127,10 @@ CUresult api::cuMemMap(CUdeviceptr pointer, size_t bytes, size_t offset, CUmemGe
     --reservation;
     require(pointer - reservation->first + bytes <= reservation->second->bytes() &&
             !overlapsRegion(space, pointer, bytes));
-    require(mmap(pointerTo(pointer), bytes, PROT_NONE, MAP_FIXED | MAP_SHARED, backing->descriptor(), 0) != MAP_FAILED,
+    // A private mapping takes writes and shows them to nobody else.
+    const bool lossy = !backing->group && losesWrites("memory", threadState().device, backing->record().device);
+    const int sharing = lossy ? MAP_PRIVATE : MAP_SHARED;
+    require(mmap(pointerTo(pointer), bytes, PROT_NONE, MAP_FIXED | sharing, backing->descriptor(), 0) != MAP_FAILED,
             CUDA_ERROR_OUT_OF_MEMORY);
     const int device = backing->group ? threadState().device : backing->record().device;
     space->add({.kind = RegionKind::Mapped, .base = pointer, .bytes = bytes, .device = device, .backing = backing});

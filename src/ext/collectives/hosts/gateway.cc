@@ -2,8 +2,10 @@
 #include "ext/collectives/hosts/gateway.hpp"
 
 #include <climits>
-#include <mscclpp/topology.hpp>
+#include <mscclpp/link_check.hpp>
 #include <utility>
+
+#include "ext/collectives/hosts/partners.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
@@ -14,7 +16,8 @@ constexpr int Tag = INT_MIN + 1;
 
 }  // namespace
 
-Gateway::Gateway(Communicator& comm) : transport_(agreeOnNetwork(*comm.bootstrap())) {
+Gateway::Gateway(Communicator& comm)
+    : transport_(agreeOnCheckedNetwork(comm, partnersOf(*Topology::of(comm), comm.bootstrap()->getRank()))) {
   comm.bootstrap()->together([&] {
     MSCCLPP_CUDATHROW(cudaGetDevice(&device_));
     proxy_ = std::make_unique<ProxyService>();

@@ -4,32 +4,14 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ext/collectives/hosts/partners.hpp"
+
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 namespace {
 
 /// A larger message saves the network little, and no longer stays in a CPU's cache on its way.
 constexpr size_t LargestSlot = size_t{256} << 10U;
-
-int agentOn(const Topology& topology, int host, int rank) {
-  const std::vector<int>& there = topology.ranksOn(host);
-  return there[topology.indexOf(rank) % there.size()];
-}
-
-bool isAgentOf(const Topology& topology, int agent, int client) {
-  return agentOn(topology, topology.hostOf(agent), client) == agent;
-}
-
-/// In rank order.
-std::vector<int> partnersOf(const Topology& topology, int rank) {
-  std::vector<int> partners;
-  for (int other = 0; other < topology.ranks(); ++other) {
-    if (other != rank && (isAgentOf(topology, rank, other) || isAgentOf(topology, other, rank))) {
-      partners.push_back(other);
-    }
-  }
-  return partners;
-}
 
 int numberAmong(const std::vector<int>& partners, int rank) {
   const auto found = std::ranges::find(partners, rank);
