@@ -4,7 +4,7 @@ mscclpp_find_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
 mscclpp_add_sources(mscclpp_cli ${sources})
 mscclpp_use_internals(mscclpp_cli)
 target_link_libraries(mscclpp_cli${SUFFIX}
-                      PRIVATE mscclpp_collectives${SUFFIX} CLI11::CLI11 nlohmann_json::nlohmann_json)
+                      PRIVATE mscclpp_collectives${SUFFIX} CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 string(REPLACE _ - name mscclpp${SUFFIX})
 set_target_properties(mscclpp_cli${SUFFIX} PROPERTIES OUTPUT_NAME ${name})
 

@@ -5,9 +5,11 @@
 #include <mscclpp/version.hpp>
 
 #include "cli/bench/bench.hpp"
+#include "cli/doctor/doctor.hpp"
 #include "cli/outcome.hpp"
 #include "cli/plan/inspect.hpp"
 #include "cli/plan/run.hpp"
+#include "cli/stress/stress.hpp"
 
 namespace mscclpp::cli {
 namespace {
@@ -69,6 +71,33 @@ void addBench(CLI::App& app, Action& action) {
   bindAction(bench, action, runBench, arguments);
 }
 
+void addDoctor(CLI::App& app, Action& action) {
+  auto arguments = std::make_shared<DoctorArguments>();
+  CLI::App& doctor = *app.add_subcommand("doctor", "List GPUs and NICs, test each link, and say what to change");
+  addJobOptions(doctor, arguments->job);
+  doctor.get_option("--ranks")->description("Ranks to start on this machine (default: one for each GPU, at least 2)");
+  doctor.footer("It reaches other hosts only if torchrun, mpirun or srun starts it there too.");
+  bindAction(doctor, action, runDoctor, arguments);
+}
+
+void addStress(CLI::App& app, Action& action) {
+  auto arguments = std::make_shared<StressArguments>();
+  CLI::App& stress = *app.add_subcommand("stress", "Make seeded random calls, and look for wrong bits and leaks");
+  addJobOptions(stress, arguments->job);
+  stress.add_option("-s,--seed", arguments->seed, "Decides every call (default: a random one)");
+  stress.add_option("-c,--calls", arguments->calls, "Calls that each rank makes, replays included")
+      ->check(CLI::Range(int64_t{1}, int64_t{1'000'000'000'000}).description(""))
+      ->capture_default_str();
+  stress
+      .add_option("--hosts", arguments->hosts, "Pretend that the ranks are on this many hosts, joined by the network")
+      ->check(CLI::Range(1, 1'000'000).description(""));
+  stress.add_option("-b,--max-bytes", arguments->maxBytes, "The largest buffer; most are under 16 KiB")
+      ->capture_default_str();
+  stress.add_option("--load", arguments->libraries, "A shared library that adds algorithms of your own to the draw");
+  stress.footer("Under torchrun, mpirun or srun, each process joins the launcher's job as one rank.");
+  bindAction(stress, action, runStress, arguments);
+}
+
 void addPlanVerify(CLI::App& plan, Action& action) {
   auto arguments = std::make_shared<PlanVerifyArguments>();
   CLI::App& verify = *plan.add_subcommand("verify", "Look for deadlocks, races and wrong results, without a GPU");
@@ -119,7 +148,9 @@ ExitStatus run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Action action;
   addBench(app, action);
+  addDoctor(app, action);
   addPlan(app, action);
+  addStress(app, action);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 set(bench ${PROJECT_SOURCE_DIR}/src/cli/bench)
-set(sources bench_test.cc command.cc patterns_test.cc plan_run_test.cc ${bench}/patterns.cu ${bench}/reference.cc)
+set(sources bench_test.cc command.cc doctor_test.cc patterns_test.cc stress_test.cc plan_run_test.cc ${bench}/patterns.cu ${bench}/reference.cc)
 if(MSCCLPP_BACKEND STREQUAL "emulator")
   # These kill ranks, which MPS does not survive, or never reach a GPU.
   list(APPEND sources ending_test.cc usage_test.cc)
@@ -8,3 +8,10 @@ endif()
 mscclpp_add_test(cli_test ${sources} LIBRARIES mscclpp_sketches${SUFFIX} nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_test${SUFFIX} PRIVATE MSCCLPP_COMMAND="$<TARGET_FILE:mscclpp_cli${SUFFIX}>")
 add_dependencies(cli_test${SUFFIX} mscclpp_cli${SUFFIX})
+
+# The faulty algorithm that `stress --load` must catch.
+add_library(planted_algorithm${SUFFIX} MODULE planted_algorithm.cc)
+target_link_libraries(planted_algorithm${SUFFIX} PRIVATE mscclpp_collectives${SUFFIX})
+target_compile_options(planted_algorithm${SUFFIX} PRIVATE -O0)
+target_compile_definitions(cli_test${SUFFIX} PRIVATE MSCCLPP_PLANTED="$<TARGET_FILE:planted_algorithm${SUFFIX}>")
+add_dependencies(cli_test${SUFFIX} planted_algorithm${SUFFIX})

@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <fmt/core.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-#include <deque>
 #include <nlohmann/json.hpp>
 
 #include "cli/command.hpp"
@@ -154,29 +150,9 @@ TEST_F(Bench, PretendsHosts) {
   EXPECT_EQ(occurrences(refused.errors, "--hosts 3 is more than the 2 ranks"), 1) << refused.errors;
 }
 
-int freeLoopbackPort() {
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof(address);
-  const int listener = socket(AF_INET, SOCK_STREAM, 0);
-  EXPECT_EQ(bind(listener, reinterpret_cast<sockaddr*>(&address), size), 0);
-  EXPECT_EQ(getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size), 0);
-  close(listener);
-  return ntohs(address.sin_port);
-}
-
-/// Starts one process for each element of `arguments`, as a launcher with these two variables would.
-std::vector<ProgramResult> launchRanks(const char* rankName, const char* sizeName,
-                                       const std::vector<std::string>& arguments) {
-  const std::string meeting = fmt::format("MSCCLPP_COMM_ID=127.0.0.1:{}", freeLoopbackPort());
-  std::deque<Program> programs;
-  for (size_t rank = 0; rank < arguments.size(); ++rank) {
-    programs.emplace_back(
-        commandLine("bench allreduce --rounds 1 --calls 1 " + arguments[rank]),
-        std::vector{meeting, fmt::format("{}={}", rankName, rank), fmt::format("{}={}", sizeName, arguments.size())});
-  }
-  std::vector<ProgramResult> results(programs.size());
-  for (size_t rank = 0; rank < results.size(); ++rank) results[rank] = programs[rank].finish();
-  return results;
+std::vector<ProgramResult> launchBench(const char* rankName, const char* sizeName, std::vector<std::string> arguments) {
+  for (std::string& words : arguments) words.insert(0, "bench allreduce --rounds 1 --calls 1 ");
+  return launchRanks(arguments, {}, rankName, sizeName);
 }
 
 TEST_F(Bench, JoinsALaunchersJob) {
@@ -184,7 +160,7 @@ TEST_F(Bench, JoinsALaunchersJob) {
                                    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                                    {"SLURM_PROCID", "SLURM_NTASKS"}}) {
     SCOPED_TRACE(rank);
-    const auto results = launchRanks(rank, size, {"--bytes 1K", "--bytes 1K"});
+    const auto results = launchBench(rank, size, {"--bytes 1K", "--bytes 1K"});
     for (const ProgramResult& result : results) EXPECT_EQ(result.status, 0) << result.errors;
     EXPECT_EQ(occurrences(results[0].output, "2 ranks in 2 processes"), 1) << results[0].output;
     EXPECT_EQ(occurrences(results[0].output, "  ok\n"), 1) << results[0].output;
@@ -193,7 +169,7 @@ TEST_F(Bench, JoinsALaunchersJob) {
 }
 
 TEST_F(Bench, LaunchedRanksThatDisagreeAllFindTheFault) {
-  for (const ProgramResult& result : launchRanks("RANK", "WORLD_SIZE", {"-b 1K -d bf16", "-b 1K -d fp16"})) {
+  for (const ProgramResult& result : launchBench("RANK", "WORLD_SIZE", {"-b 1K -d bf16", "-b 1K -d fp16"})) {
     EXPECT_EQ(result.status, 1);
     EXPECT_GT(occurrences(result.errors, "bf16"), 0) << result.errors;
     EXPECT_GT(occurrences(result.errors, "fp16"), 0) << result.errors;

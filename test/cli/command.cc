@@ -1,9 +1,29 @@
 // SPDX-License-Identifier: MIT
 #include "cli/command.hpp"
 
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <deque>
 #include <sstream>
 
 namespace mscclpp::test {
+namespace {
+
+int freeLoopbackPort() {
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof(address);
+  const int listener = socket(AF_INET, SOCK_STREAM, 0);
+  EXPECT_EQ(bind(listener, reinterpret_cast<sockaddr*>(&address), size), 0);
+  EXPECT_EQ(getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size), 0);
+  close(listener);
+  return ntohs(address.sin_port);
+}
+
+}  // namespace
 
 std::vector<std::string> commandLine(const std::string& arguments) {
   std::vector<std::string> words{MSCCLPP_COMMAND};
@@ -14,6 +34,29 @@ std::vector<std::string> commandLine(const std::string& arguments) {
 
 ProgramResult runCommand(const std::string& arguments, const std::vector<std::string>& variables) {
   return Program(commandLine(arguments), variables).finish();
+}
+
+std::vector<ProgramResult> launchRanks(const std::vector<std::string>& arguments,
+                                       const std::function<std::vector<std::string>(int rank)>& variablesOf,
+                                       const char* rankName, const char* sizeName) {
+  const std::string meeting = fmt::format("MSCCLPP_COMM_ID=127.0.0.1:{}", freeLoopbackPort());
+  std::deque<Program> programs;
+  for (int rank = 0; rank < std::ssize(arguments); ++rank) {
+    std::vector<std::string> variables = variablesOf ? variablesOf(rank) : std::vector<std::string>();
+    variables.insert(variables.end(),
+                     {meeting, fmt::format("{}={}", rankName, rank), fmt::format("{}={}", sizeName, arguments.size())});
+    programs.emplace_back(commandLine(arguments[rank]), variables);
+  }
+  std::vector<ProgramResult> results(programs.size());
+  for (size_t rank = 0; rank < results.size(); ++rank) results[rank] = programs[rank].finish();
+  return results;
+}
+
+void expectOutput(const ProgramResult& result, int status, std::initializer_list<std::string> parts) {
+  EXPECT_EQ(result.status, status) << result.output << result.errors;
+  for (const std::string& part : parts) {
+    EXPECT_GT(occurrences(result.output, part), 0) << "'" << part << "' is not in\n" << result.output << result.errors;
+  }
 }
 
 int occurrences(const std::string& text, const std::string& part) {

@@ -32,6 +32,18 @@ TEST(Usage, NoSubcommandListsThem) {
   EXPECT_GT(occurrences(result.errors, "bench"), 0);
 }
 
+TEST(Usage, StressRefusesWhatItCannotRun) {
+  expectRefusal("stress --seed -1", "--seed must be a whole number");
+  expectRefusal("stress --seed 18446744073709551616", "--seed must be a whole number");
+  expectRefusal("stress --calls 0", "--calls");
+  expectRefusal("stress --max-bytes 2G", "--max-bytes must be from 1 B to 1 GiB");
+  expectRefusal("stress --max-bytes lots", "lots");
+  expectRefusal("stress --ranks 2 --hosts 3", "--hosts 3 is more than the 2 ranks");
+  expectRefusal("stress --load missing.so", "missing.so");
+  expectRefusal("stress --ranks 2", "MSCCLPP_LINK_CHECK", {"MSCCLPP_LINK_CHECK=maybe"});
+  expectRefusal("stress", "not 'tcp:1'", {"MSCCLPP_EMULATOR_LOST_WRITES=memory:0-1,tcp:1"});
+}
+
 TEST(Usage, UnknownNamesAreRefused) {
   expectRefusal("benhc", "benhc");
   expectRefusal("bench --colour", "--colour");

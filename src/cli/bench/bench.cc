@@ -57,16 +57,13 @@ ExitStatus benchOnRank(const Settings& settings, const std::shared_ptr<Bootstrap
   if (settings.root < 0 || settings.root >= bootstrap->getNranks()) {
     refuse(fmt::format("--root {} is out of range for {} ranks", settings.root, bootstrap->getNranks()));
   }
-  if (settings.hosts > bootstrap->getNranks()) {
-    refuse(fmt::format("--hosts {} is more than the {} ranks", settings.hosts, bootstrap->getNranks()));
-  }
+  requireRanksForHosts(*bootstrap, settings.hosts);
   const CudaStreamWithFlags stream(cudaStreamNonBlocking);
   Collectives collectives(bootstrap, {.pretendedHost = bootstrap->getRank() * settings.hosts / bootstrap->getNranks()});
   const Agenda agenda = chooseAgenda(settings, collectives.algorithms());
   for (const Layout* layout : agenda.layouts) settings.requireFit(*layout);
   const auto topology = Topology::of(*collectives.communicator());
-  std::vector<int> hosts(topology->ranks());
-  for (int rank = 0; rank < topology->ranks(); ++rank) hosts[rank] = topology->hostOf(rank);
+  const std::vector<int> hosts = hostsOfRanks(*collectives.communicator());
   const Placement placement = gatherPlacement(*bootstrap, topology->hosts());
   const std::unique_ptr<Report> report = bootstrap->getRank() == 0 ? startReport(settings, placement) : nullptr;
 

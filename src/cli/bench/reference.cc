@@ -103,14 +103,13 @@ Bits reduceIntegers(int spare, ReduceOp op, std::span<const Bits> elements) {
   return static_cast<Bits>(result) << spare >> spare;
 }
 
-/// The finalizer of SplitMix64.
+}  // namespace
+
 Bits scramble(Bits seed) {
   seed = (seed ^ seed >> 30U) * 0xbf58476d1ce4e5b9U;
   seed = (seed ^ seed >> 27U) * 0x94d049bb133111ebU;
   return seed ^ seed >> 31U;
 }
-
-}  // namespace
 
 bool isReducible(DataType type) { return floatFormat(type) || isSignedInteger(type) || isUnsignedInteger(type); }
 

@@ -14,6 +14,9 @@ namespace mscclpp::cli {
 /// An element's bits, in the low end of a word.
 using Bits = uint64_t;
 
+/// The finalizer of SplitMix64.
+Bits scramble(Bits seed);
+
 bool isReducible(DataType type);
 
 /// A pseudo-random element. For NoOp it is any pattern. Floats to be reduced have either sign, a full mantissa and a

@@ -14,19 +14,6 @@ namespace {
 
 constexpr const char* Backend = OnEmulator ? "emulator" : "cuda";
 
-std::string plural(int number, const char* one, const char* many) {
-  return fmt::format("{} {}", number, number == 1 ? one : many);
-}
-
-std::string describe(const Placement& placement) {
-  const char* mps = placement.mps && placement.sharesDevices() ? ", under MPS" : "";
-  return fmt::format("{} in {} on {} of {}{}", plural(placement.ranks, "rank", "ranks"),
-                     plural(placement.processes, "process", "processes"),
-                     OnEmulator ? plural(placement.devices, "emulated GPU", "emulated GPUs")
-                                : plural(placement.devices, "GPU", "GPUs"),
-                     plural(placement.hosts, "host", "hosts"), mps);
-}
-
 /// What a reader must know before comparing these times with others.
 std::vector<std::string> caveats(const Settings& settings, const Placement& placement) {
   if (OnEmulator) return {"These times come from the CPU emulator, and say nothing about a GPU."};

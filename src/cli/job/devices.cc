@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <mscclpp/gpu_utils.hpp>
+#include <mscclpp/topology.hpp>
 #include <mscclpp/utils.hpp>
 #include <set>
 
@@ -89,6 +90,32 @@ Placement gatherPlacement(Bootstrap& bootstrap, int hosts) {
           .hosts = hosts,
           .mps = std::ranges::all_of(seats, &Seat::mps),
           .deviceName = properties.name};
+}
+
+std::string plural(int number, const char* one, const char* many) {
+  return fmt::format("{} {}", number, number == 1 ? one : many);
+}
+
+std::string describe(const Placement& placement) {
+  const char* mps = placement.mps && placement.sharesDevices() ? ", under MPS" : "";
+  return fmt::format("{} in {} on {} of {}{}", plural(placement.ranks, "rank", "ranks"),
+                     plural(placement.processes, "process", "processes"),
+                     OnEmulator ? plural(placement.devices, "emulated GPU", "emulated GPUs")
+                                : plural(placement.devices, "GPU", "GPUs"),
+                     plural(placement.hosts, "host", "hosts"), mps);
+}
+
+void requireRanksForHosts(const Bootstrap& bootstrap, int hosts) {
+  if (hosts > bootstrap.getNranks()) {
+    refuse(fmt::format("--hosts {} is more than the {} ranks", hosts, bootstrap.getNranks()));
+  }
+}
+
+std::vector<int> hostsOfRanks(Communicator& communicator) {
+  const auto topology = Topology::of(communicator);
+  std::vector<int> hosts(topology->ranks());
+  for (int rank = 0; rank < topology->ranks(); ++rank) hosts[rank] = topology->hostOf(rank);
+  return hosts;
 }
 
 }  // namespace mscclpp::cli

@@ -2,8 +2,9 @@
 // The GPUs of this machine, and how the ranks of a job are spread over GPUs.
 #pragma once
 
-#include <mscclpp/bootstrap.hpp>
+#include <mscclpp/communicator.hpp>
 #include <string>
+#include <vector>
 
 namespace mscclpp::cli {
 
@@ -33,5 +34,17 @@ struct Placement {
 
 /// Collective, with each rank's device current. `hosts` includes those that are pretended.
 Placement gatherPlacement(Bootstrap& bootstrap, int hosts);
+
+/// "1 rank", "2 ranks".
+std::string plural(int number, const char* one, const char* many);
+
+/// "8 ranks in 8 processes on 1 GPU of 1 host, under MPS"
+std::string describe(const Placement& placement);
+
+/// Refuses to pretend more hosts than there are ranks.
+void requireRanksForHosts(const Bootstrap& bootstrap, int hosts);
+
+/// The number of each rank's host.
+std::vector<int> hostsOfRanks(Communicator& communicator);
 
 }  // namespace mscclpp::cli

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: MIT
+// The subcommand `doctor`, which lists what the hosts have and tests the links between ranks. See docs/doctor.md.
+#pragma once
+
+#include "cli/job/job.hpp"
+
+namespace mscclpp::cli {
+
+struct DoctorArguments {
+  JobOptions job;
+};
+
+ExitStatus runDoctor(const DoctorArguments& arguments);
+
+}  // namespace mscclpp::cli
