@@ -71,8 +71,14 @@ class Examination {
   }
 
   void record(const char* label, size_t links, const std::vector<BadLink>& bad, const char* advice) {
-    if (links == 0) return chart_.note(label, "not tested: no two ranks share a host");
-    if (bad.empty()) return chart_.note(label, fmt::format("ok: all {} links", links));
+    if (links == 0) {
+      chart_.note(label, "not tested: no two ranks share a host");
+      return;
+    }
+    if (bad.empty()) {
+      chart_.note(label, fmt::format("ok: all {} links", links));
+      return;
+    }
     chart_.note(label, fmt::format("FAILED: {} of {} links", bad.size(), links));
     for (size_t index = 0; index < std::min(bad.size(), MostListedLinks); ++index) {
       chart_.note(label, describeBadLinks({bad[index]}));
@@ -100,7 +106,10 @@ class Examination {
     if (sumOverRanks(neighbours_.size() - 1) == 0) obstacle = "no two ranks share a host";
     if (gatherPlacement(bootstrap_, 1).sharesDevices()) obstacle = "ranks share a GPU";
     if (sumOverRanks(isNvlsSupported() ? 0 : 1) != 0) obstacle = "not every GPU advertises it";
-    if (obstacle != nullptr) return chart_.note("Multicast", fmt::format("not tested: {}", obstacle));
+    if (obstacle != nullptr) {
+      chart_.note("Multicast", fmt::format("not tested: {}", obstacle));
+      return;
+    }
 
     std::string cause;
     try {
@@ -114,8 +123,11 @@ class Examination {
       if (!text.empty()) chart_.note("Multicast", "FAILED: " + std::string(text.begin(), text.end()));
       works &= text.empty();
     }
-    if (works) return chart_.note("Multicast", "ok");
-    chart_.prescribe(MulticastAdvice);
+    if (works) {
+      chart_.note("Multicast", "ok");
+    } else {
+      chart_.prescribe(MulticastAdvice);
+    }
   }
 
   Bootstrap& bootstrap_;

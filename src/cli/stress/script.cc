@@ -136,8 +136,8 @@ class Playwright {
       std::vector<std::shared_ptr<Algorithm>> able{chosen};
       for (const auto& algorithm : known_.at(communicator)) {
         // MSCCL++'s names stand for algorithms that are in the list already.
-        if (algorithm == chosen || algorithm->kind() != call.collective || algorithm->name().starts_with("default_"))
-          continue;
+        const bool isAlias = algorithm->name().starts_with("default_");
+        if (algorithm == chosen || algorithm->kind() != call.collective || isAlias) continue;
         if (algorithm->whyNot(collectives.communicator(), call).empty()) able.push_back(algorithm);
       }
       chosen = shared_.oneOf(able);

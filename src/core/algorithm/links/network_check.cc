@@ -13,7 +13,7 @@ MSCCLPP_NAMESPACE_BEGIN
 namespace {
 
 /// Keeps these messages apart from those of a user who shares the Communicator.
-constexpr int NetworkCheckTag = INT_MIN + 2;
+constexpr int NetworkCheckTag = INT_MIN + 3;
 constexpr double MostPatienceSeconds = 30;
 
 /// Longer than an Ethernet frame and as long as RDMA's largest packet, so that a wrong MTU shows.
@@ -54,14 +54,16 @@ class NetworkTrial {
   }
 
   std::vector<BadLink> run() {
-    forEachWay([this](Way& way) { prepare(way); });
+    bootstrap_.together([this] { forEachWay([this](Way& way) { prepare(way); }); });
     for (const Way& way : ways_) bootstrap_.send(way.offer, way.peer, NetworkCheckTag);
     for (Way& way : ways_) bootstrap_.recv(way.answer, way.peer, NetworkCheckTag);
-    forEachWay([this](Way& way) { connect(way); });
-    forEachWay([this](Way& way) { send(way); });
-    const Deadline deadline(patience_);
-    forEachWay([&](Way& way) { confirm(way, deadline); });
-    forEachWay([this](Way& way) { inspect(way); });
+    bootstrap_.together([this] { forEachWay([this](Way& way) { connect(way); }); });
+    bootstrap_.together([this] {
+      forEachWay([this](Way& way) { send(way); });
+      const Deadline deadline(patience_);
+      forEachWay([&](Way& way) { confirm(way, deadline); });
+    });
+    bootstrap_.together([this] { forEachWay([this](Way& way) { inspect(way); }); });
     return links::shareFindings(bootstrap_, findings_);
   }
 
@@ -78,20 +80,18 @@ class NetworkTrial {
     bool open = true;
   };
 
-  /// Collective. What a transport throws is a finding, whereas a failure of CUDA is no fault of the link.
+  /// What a transport throws is a finding, whereas a failure of CUDA is no fault of the link.
   void forEachWay(const std::function<void(Way&)>& step) {
-    bootstrap_.together([&] {
-      for (Way& way : ways_) {
-        try {
-          if (way.open) step(way);
-        } catch (const Error& error) {
-          if (error.getErrorCode() == ErrorCode::InvalidArgument) throw;
-          giveUp(way, error.what());
-        } catch (const SysError& error) {
-          giveUp(way, error.what());
-        }
+    for (Way& way : ways_) {
+      try {
+        if (way.open) step(way);
+      } catch (const Error& error) {
+        if (error.getErrorCode() == ErrorCode::InvalidArgument) throw;
+        giveUp(way, error.what());
+      } catch (const SysError& error) {
+        giveUp(way, error.what());
       }
-    });
+    }
   }
 
   void giveUp(Way& way, const std::string& cause) {
