@@ -55,8 +55,7 @@ class NetworkTrial {
 
   std::vector<BadLink> run() {
     bootstrap_.together([this] { forEachWay([this](Way& way) { prepare(way); }); });
-    for (const Way& way : ways_) bootstrap_.send(way.offer, way.peer, NetworkCheckTag);
-    for (Way& way : ways_) bootstrap_.recv(way.answer, way.peer, NetworkCheckTag);
+    exchangeOffers();
     bootstrap_.together([this] { forEachWay([this](Way& way) { connect(way); }); });
     bootstrap_.together([this] {
       forEachWay([this](Way& way) { send(way); });
@@ -114,6 +113,15 @@ class NetworkTrial {
     copy(way.memory.data(), &parcel, cudaMemcpyHostToDevice);
     way.endpoint = context_->createEndpoint({transport_, device});
     way.offer = ByteWriter().writeBytes(way.endpoint.serialize()).writeBytes(way.memory.serialize()).take();
+  }
+
+  /// A rank that fails here fails the ranks that wait for its offer.
+  void exchangeOffers() try {
+    for (const Way& way : ways_) bootstrap_.send(way.offer, way.peer, NetworkCheckTag);
+    for (Way& way : ways_) bootstrap_.recv(way.answer, way.peer, NetworkCheckTag);
+  } catch (const std::exception& error) {
+    bootstrap_.abort(error.what());
+    throw;
   }
 
   void connect(Way& way) {
