@@ -5,6 +5,7 @@
 #include <memory>
 #include <mscclpp/call_board_device.hpp>
 #include <mscclpp/collective_call.hpp>
+#include <mscclpp/flight_recorder.hpp>
 #include <mscclpp/shared_buffer.hpp>
 #include <mscclpp/topology.hpp>
 #include <string>
@@ -21,6 +22,8 @@ class MSCCLPP_API CallBoard {
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] uint64_t firstCall() const { return firstCall_; }
 
+  [[nodiscard]] FlightRecorder& recorder() const { return *recorder_; }
+
   /// What a kernel needs for its CallScope.
   [[nodiscard]] CallTicket ticket(const CallSummary& summary) const;
 
@@ -32,6 +35,8 @@ class MSCCLPP_API CallBoard {
 
   std::vector<Connection> connections_;
   SharedBuffer memory_;
+  std::shared_ptr<FlightRecorder> recorder_;
+  std::shared_ptr<WaitTime> waitTimes_;  // Null unless waits are measured.
   CallTicket blank_{};
   int device_ = 0;
   uint64_t firstCall_;

@@ -48,6 +48,8 @@ struct CallBoardMemory {
   LaunchCounter started;  ///< Runs ahead of `finished` by more than one only if two calls overlap.
   CallBoardMemory* boards[MaxRanksPerHost];
   alignas(128) CallDigest digests[2][MaxRanksPerHost];
+  uint64_t latestEager;       ///< See LaunchMark::start.
+  CallMark marks[MarksKept];  ///< This rank's latest calls. Only the host reads them.
 };
 
 /// One call on a communicator, passed to its kernel by value. See CallBoard::ticket.
@@ -61,6 +63,7 @@ struct CallTicket {
   const int* seats;  ///< The rank in each seat.
   int rank;
   int ranks;
+  uint64_t launch;  ///< See LaunchMark.
 };
 
 #if defined(MSCCLPP_DEVICE_COMPILE)
@@ -100,6 +103,7 @@ class CallScope {
       detail::adoptFault(ticket_.faults);
     } else if (isClerk()) {
       checkDigests(clerkIndex(), clerks());
+      arch::storeClock(&mark().launch.finishedAt);
     }
     __syncthreads();
     ticket_.board->finished.advance();
@@ -116,6 +120,10 @@ class CallScope {
     return {ticket_.digest.words[2 * half] | tag, ticket_.digest.words[2 * half + 1] | tag};
   }
 
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE CallMark& mark() const {
+    return ticket_.board->marks[static_cast<uint32_t>(number_) % MarksKept];
+  }
+
   MSCCLPP_DEVICE_INLINE void post() const {
     CallBoardMemory* own = ticket_.board;
     uint64_t started = 0;
@@ -129,7 +137,13 @@ class CallScope {
       arch::storeWordsRelaxed(slot, taggedHalf(0));
       arch::storeWordsRelaxed(slot + 1, taggedHalf(1));
     }
-    if (clerkIndex() == 0 && started / LaunchCounter::Launch != number_) {
+    if (clerkIndex() != 0) return;
+    if (mayPublish()) {  // The digests are on their way, and this thread would only wait for `started`.
+      arch::storeWordsRelaxed(reinterpret_cast<arch::WordPair*>(&mark().digest), taggedHalf(0));
+      arch::storeWordsRelaxed(reinterpret_cast<arch::WordPair*>(&mark().digest) + 1, taggedHalf(1));
+      mark().launch.start(number_, ticket_.launch, &own->latestEager);
+    }
+    if (started / LaunchCounter::Launch != number_) {
       detail::recordFault(watch(), WaitStatus::Misused, {WaitKind::Overlap});
     }
   }

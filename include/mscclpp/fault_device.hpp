@@ -10,6 +10,7 @@
 #include <mscclpp/arch/atomic.hpp>
 #include <mscclpp/arch/spin.hpp>
 #include <mscclpp/call_digest.hpp>
+#include <mscclpp/flight_device.hpp>
 
 MSCCLPP_NAMESPACE_BEGIN
 
@@ -97,6 +98,8 @@ struct HostFaultBlock {
   uint32_t recorded;  ///< Set by the device, with release, once `record` is whole.
   FaultRecord record;
   HostCause cause;  ///< If the record is of WaitKind::Host.
+  uint32_t census;  ///< A new number from the host asks the pending waits for their notes. 0 asks for none.
+  WaitNote notes[WaitNote::Slots];
 };
 
 /// Lives in device memory that peers can reach. The host zeroes it and fills in the last five fields.
@@ -115,6 +118,13 @@ struct FaultState {
   FaultRecord record;
   uint32_t hasCause;  ///< Set by the host once it has written `cause`, and before it raises any alarm.
   HostCause cause;
+  uint32_t census;                     ///< As last read from the host.
+  uint64_t noteKeys[WaitNote::Slots];  ///< Who has claimed each of the host's notes.
+
+  /// If waits are measured: [MarksKept][timedRanks], for the calls whose Watch has `timedSeats`. Else null.
+  WaitTime* waitTimes;
+  const int* timedSeats;
+  uint32_t timedRanks;
 
   uint64_t timeoutNanoseconds;
   HostFaultBlock* host;

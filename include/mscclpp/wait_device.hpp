@@ -87,13 +87,17 @@ MSCCLPP_DEVICE_INLINE void blameAbsentRank(const Watch& watch, Observation& obse
   }
 }
 
-/// The abort flag is across the PCIe bus, so only one thread of the device reads it, about once a millisecond.
+/// The abort flag and the census are across the PCIe bus, so one thread of the device reads them, once a millisecond.
 MSCCLPP_DEVICE_INLINE bool hostHasAborted(FaultState* state, uint64_t now) {
   const auto due = atomicLoad<uint64_t, scopeDevice>(&state->nextHostLook, memoryOrderRelaxed);
   if (now < due) return false;
   if (!OnEmulator &&  // There the swap would order unrelated threads in ThreadSanitizer's eyes.
       atomicCompareAndSwap<uint64_t, scopeDevice>(&state->nextHostLook, due, now + HostLookNanoseconds) != due) {
     return false;
+  }
+  if (const uint32_t census = atomicLoad(&state->host->census, memoryOrderRelaxed);
+      census != atomicLoad<uint32_t, scopeDevice>(&state->census, memoryOrderRelaxed)) {
+    atomicStore<uint32_t, scopeDevice>(&state->census, census, memoryOrderRelaxed);
   }
   const uint32_t abort = atomicLoad(&state->host->abort, memoryOrderRelaxed);
   if (abort != HostFaultBlock::AbortSoon) return abort != 0;
@@ -108,6 +112,55 @@ struct LongWait {
   Observation observation;
   uint64_t started;
 };
+
+/// The rank that is waited for, or -1.
+MSCCLPP_DEVICE_INLINE int awaitedRank(const LongWait& wait) {
+  const int peer = wait.observation.peer;
+  return peer >= 0 && wait.watch.seats != nullptr ? wait.watch.seats[peer] : peer;
+}
+
+/// Tells the host of the wait, unless another thread has answered this census with the same kind and peer.
+MSCCLPP_DEVICE_INLINE void noteWait(const LongWait& wait, uint32_t census) {
+  FaultState* state = wait.watch.state;
+  const uint32_t subject =
+      static_cast<uint32_t>(awaitedRank(wait) + 1) << 8U | static_cast<uint32_t>(wait.observation.kind);
+  const uint64_t key = uint64_t{census} << 32U | subject;
+  MSCCLPP_NO_UNROLL
+  for (uint32_t slot = 0; slot < WaitNote::Slots;) {
+    const auto held = atomicLoad<uint64_t, scopeDevice>(&state->noteKeys[slot], memoryOrderRelaxed);
+    if (held == key) return;
+    if (held >> 32U >= census) {
+      ++slot;
+    } else if (atomicCompareAndSwap<uint64_t, scopeDevice>(&state->noteKeys[slot], held, key) == held) {
+      WaitNote& note = state->host->notes[slot];
+      atomicStore(&note.expected, wait.observation.expected, memoryOrderRelaxed);
+      atomicStore(&note.seen, wait.observation.seen, memoryOrderRelaxed);
+      atomicStore(&note.call, wait.watch.call, memoryOrderRelaxed);
+      atomicStore(&note.startedAt, wait.started, memoryOrderRelaxed);
+      atomicStore(&note.notedAt, arch::nanoseconds(), memoryOrderRelaxed);
+      atomicStore(&note.key, key, memoryOrderRelease);
+      return;
+    }
+  }
+}
+
+/// Adds the part of the wait so far that no other thread of the call has counted for this peer.
+MSCCLPP_DEVICE_INLINE void measureWait(const LongWait& wait) {
+  const FaultState* state = wait.watch.state;
+  if (wait.watch.digests == nullptr || wait.observation.peer < 0 || state->waitTimes == nullptr ||
+      state->timedSeats != wait.watch.seats) {
+    return;
+  }
+  WaitTime& time = state->waitTimes[wait.watch.call % MarksKept * state->timedRanks + awaitedRank(wait)];
+  const auto until = atomicLoad<uint64_t, scopeDevice>(&time.countedUntil, memoryOrderRelaxed);
+  const uint64_t now = arch::nanoseconds();
+  if (now <= until || atomicCompareAndSwap<uint64_t, scopeDevice>(&time.countedUntil, until, now) != until) return;
+  if (atomicLoad<uint64_t, scopeDevice>(&time.call, memoryOrderRelaxed) != wait.watch.call) {
+    atomicStore<uint64_t, scopeDevice>(&time.nanoseconds, 0, memoryOrderRelaxed);
+    atomicStore<uint64_t, scopeDevice>(&time.call, wait.watch.call, memoryOrderRelaxed);
+  }
+  arch::addAndForget(&time.nanoseconds, now - (until > wait.started ? until : wait.started));
+}
 
 /// Why the wait must end, or Ok.
 MSCCLPP_DEVICE_INLINE WaitStatus judgeWait(LongWait& wait) {
@@ -129,8 +182,14 @@ MSCCLPP_DEVICE_NOINLINE WaitStatus checkWait(LongWait& wait) {
     wait.watch = Watch::of(deviceRecord());
     wait.observation.peer = -1;
   }
+  if (wait.watch.state != nullptr) measureWait(wait);
   const WaitStatus status = judgeWait(wait);
-  if (status == WaitStatus::Ok || wait.watch.state == nullptr) return status;
+  if (wait.watch.state == nullptr) return status;
+  const uint32_t census = status != WaitStatus::Ok
+                              ? WaitNote::Ended
+                              : atomicLoad<uint32_t, scopeDevice>(&wait.watch.state->census, memoryOrderRelaxed);
+  if (census != 0) noteWait(wait, census);
+  if (status == WaitStatus::Ok) return status;
   return status == WaitStatus::PeerFailed ? adoptFault(wait.watch.state)
                                           : recordFault(wait.watch, status, wait.observation);
 }

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import itertools
 import math
+import os
 import sys
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
@@ -221,6 +222,13 @@ class Collectives:
     def set_timeout(self, seconds: float) -> None:
         """The deadline of this rank's later waits on the GPU."""
         self._native.set_timeout(_checks.checked_timeout(seconds))
+
+    def dump(self, directory: str | os.PathLike[str] = "") -> str:
+        """Writes this rank's recent calls and pending waits to `directory`, or else to MSCCLPP_DUMP_DIR.
+
+        Returns the path of the file, which `mscclpp diagnose` reads. Any thread may call it, while calls are stuck.
+        """
+        return self._native.dump(os.fspath(directory))
 
     def abort(self) -> None:
         """Ends this rank's running and later calls. Any thread may call it."""

@@ -256,6 +256,12 @@ void bindCollectives(py::module_& module) {
            })
       .def("check_error", [](const Handle& self) { self.withoutGil(std::mem_fn(&Collectives::checkError)); })
       .def("abort", [](const Handle& self) { self.withoutGil(std::mem_fn(&Collectives::abort)); })
+      .def("dump",
+           [](const Handle& self, const std::string& directory) {
+             std::string path;
+             self.withoutGil([&](Collectives& comm) { path = comm.dump(directory); });
+             return path;
+           })
       .def("close", &Handle::close);
   module.def("join", join);
   module.def("group_start", groupStart);

@@ -5,6 +5,7 @@
 #include <mscclpp/version.hpp>
 
 #include "cli/bench/bench.hpp"
+#include "cli/diagnose/diagnose.hpp"
 #include "cli/doctor/doctor.hpp"
 #include "cli/outcome.hpp"
 #include "cli/plan/inspect.hpp"
@@ -140,6 +141,14 @@ void addPlan(CLI::App& app, Action& action) {
   addPlanRun(plan, action);
 }
 
+void addDiagnose(CLI::App& app, Action& action) {
+  auto arguments = std::make_shared<DiagnoseArguments>();
+  CLI::App& command = *app.add_subcommand("diagnose", "Name the rank that caused a hang, from a job's dumps");
+  command.add_option("dumps", arguments->paths, "The job's MSCCLPP_DUMP_DIR, or several, or single dumps")->required();
+  command.add_option("--trace", arguments->trace, "Also write a timeline for Perfetto to this file");
+  bindAction(command, action, runDiagnose, arguments);
+}
+
 ExitStatus run(int argc, char** argv) {
   CLI::App app(OnEmulator ? "Communication between GPUs, on the CPU emulator" : "Communication between GPUs",
                ProgramName);
@@ -150,6 +159,7 @@ ExitStatus run(int argc, char** argv) {
   addBench(app, action);
   addDoctor(app, action);
   addPlan(app, action);
+  addDiagnose(app, action);
   addStress(app, action);
   try {
     app.parse(argc, argv);

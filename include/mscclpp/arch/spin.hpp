@@ -31,6 +31,15 @@ MSCCLPP_DEVICE_INLINE uint64_t nanoseconds() {
 #endif
 }
 
+/// A relaxed store of that clock to global memory, for the host to read.
+MSCCLPP_DEVICE_INLINE void storeClock(uint64_t* address) {  // NOLINT(readability-non-const-parameter)
+#if defined(__CUDACC__)
+  asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(__cvta_generic_to_global(address)), "l"(nanoseconds()));
+#else
+  __atomic_store_n(address, nanoseconds(), __ATOMIC_RELAXED);
+#endif
+}
+
 }  // namespace arch
 MSCCLPP_NAMESPACE_END
 #endif

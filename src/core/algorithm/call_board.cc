@@ -2,7 +2,11 @@
 #include <fmt/core.h>
 
 #include <mscclpp/call_board.hpp>
+#include <mscclpp/env.hpp>
 #include <mscclpp/gpu_utils.hpp>
+
+#include "core/diagnostics/fault_state.hpp"
+#include "core/transport/recorder/recorder_impl.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
 
@@ -14,13 +18,18 @@ std::shared_ptr<CallBoard> CallBoard::of(Communicator& comm, uint64_t firstCall)
                               topology->mostRanksOnAHost()),
                   ErrorCode::InvalidUsage);
     }
-    return std::shared_ptr<CallBoard>(new CallBoard(comm, *topology, firstCall));
+    std::shared_ptr<CallBoard> board(new CallBoard(comm, *topology, firstCall));
+    Access::impl(board->recorder())
+        .addBoard(board->device_,
+                  {{board, board->blank_.board}, board->waitTimes_.get(), firstCall, topology->localRanks()});
+    return board;
   });
 }
 
 CallBoard::CallBoard(Communicator& comm, const Topology& topology, uint64_t firstCall)
     : connections_(comm.connectAll(Transport::CudaIpc, topology.localRanks())),
       memory_(comm, sizeof(CallBoardMemory) + sizeof(int) * (topology.localRanks().size() + topology.ranks())),
+      recorder_(FlightRecorder::of(comm)),
       device_(connections_[topology.rank()].localDevice().id),
       firstCall_(firstCall) {
   const std::vector<int>& local = topology.localRanks();
@@ -40,12 +49,18 @@ CallBoard::CallBoard(Communicator& comm, const Topology& topology, uint64_t firs
     }
     gpuMemcpy(blank_.board, &start, 1, cudaMemcpyHostToDevice);
     gpuMemcpy(table, seats.data(), seats.size(), cudaMemcpyHostToDevice);
+    if (!readEnv().measureWaits) return;
+    waitTimes_ = GpuBuffer<WaitTime>(size_t{MarksKept} * topology.ranks()).memory();
+    storeOnDevice(&blank_.faults->timedSeats, table);
+    storeOnDevice(&blank_.faults->timedRanks, topology.ranks());
+    storeOnDevice(&blank_.faults->waitTimes, waitTimes_.get());
   });
 }
 
 CallTicket CallBoard::ticket(const CallSummary& summary) const {
   CallTicket ticket = blank_;
   ticket.digest = CallDigest::of(summary);
+  ticket.launch = recorder_->currentLaunch();
   return ticket;
 }
 

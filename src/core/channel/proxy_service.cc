@@ -92,6 +92,7 @@ struct ProxyService::Impl {
   }
 
   const std::shared_ptr<StallNotes> notes = std::make_shared<StallNotes>();
+  const std::shared_ptr<ProxyPeephole> peephole = std::make_shared<ProxyPeephole>();
   const std::shared_ptr<Proxy> proxy;
   const std::shared_ptr<const Fifo> fifo;
 
@@ -170,6 +171,7 @@ void ProxyService::Impl::addClient(const Connection& connection) {
   if (std::ranges::any_of(clients, isSame)) return;
   clients.push_back({context, connection.localRank()});
   Access::impl(*context).monitor.explainTimeoutsWith([shared = notes] { return shared->explain(); });
+  Access::impl(*context).proxies.add(peephole);
 }
 
 /// Long enough for a route to give up first, since its error says more.
@@ -184,9 +186,18 @@ double ProxyService::Impl::patience() const {
   return 2 * (longest > 0 ? longest : readEnv().timeoutSeconds);
 }
 
-ProxyService::ProxyService(int fifoSize) : impl_(std::make_unique<Impl>(fifoSize)) {}
+ProxyService::ProxyService(int fifoSize) : impl_(std::make_unique<Impl>(fifoSize)) {
+  impl_->peephole->look = [this] {
+    return ProxyState{Access::impl(*impl_->proxy).running(), impl_->notes->explain(),
+                      std::make_shared<std::vector<ProxyRequest>>(requests())};
+  };
+}
 
 ProxyService::~ProxyService() {
+  {
+    const std::lock_guard lock(impl_->peephole->mutex);
+    impl_->peephole->look = nullptr;
+  }
   try {
     impl_->proxy->stop();
   } catch (const std::exception& error) {

@@ -102,7 +102,10 @@ void Route::retireCompleted() {
 
 void Route::finishOldest(ProxyRequest::State state) {
   const std::lock_guard lock(mutex_);
-  if (finished_.size() == FinishedKept) finished_.pop_front();
+  // Those that were active when the Context failed all stay, for its dump. Kernels push no more after that.
+  if (finished_.size() >= FinishedKept && finished_.front().summary.state == ProxyRequest::State::Done) {
+    finished_.pop_front();
+  }
   finished_.push_back({summarize(requests_.front(), state), requests_.front().takenAt});
   requests_.pop_front();
   if (posted_ != 0) --posted_;

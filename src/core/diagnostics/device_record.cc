@@ -28,7 +28,7 @@ class DeviceRecord {
   [[nodiscard]] FaultState* state() const { return state_.load(std::memory_order_acquire); }
 
   /// Returns the member's slot, and the block to which the record's next fault will go.
-  std::pair<size_t, std::shared_ptr<const HostFaultBlock>> join(FaultState* member, double timeoutSeconds) {
+  std::pair<size_t, std::shared_ptr<HostFaultBlock>> join(FaultState* member, double timeoutSeconds) {
     const std::lock_guard lock(mutex_);
     const DeviceScope scope(device_);
     if (state() == nullptr) {
@@ -79,6 +79,7 @@ class DeviceRecord {
     storeOnDevice(&state()->recorded, 0);
     storeOnDevice(&state()->alarm, 0);
     gpuMemset(&state()->record, 0, sizeof(FaultRecord));
+    gpuMemset(state()->noteKeys, 0, sizeof(FaultState::noteKeys));
     storeOnDevice(&state()->host, host.get());
     storeOnDevice(&state()->status, 0);  // Last, since it lets a thread claim the record again.
     host_ = std::move(host);

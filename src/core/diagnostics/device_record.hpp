@@ -24,6 +24,8 @@ class DeviceRecordMember {
   /// The record's first fault since this member joined, or null. Clearing the record for a newcomer leaves it.
   [[nodiscard]] const FaultRecord* fault() const;
 
+  [[nodiscard]] const std::shared_ptr<HostFaultBlock>& hostBlock() const { return host_; }
+
   /// The record's deadline follows the longest of its members'.
   void setTimeout(double seconds);
 
@@ -32,7 +34,7 @@ class DeviceRecordMember {
 
  private:
   DeviceRecord& record_;
-  std::shared_ptr<const HostFaultBlock> host_;
+  std::shared_ptr<HostFaultBlock> host_;
   size_t slot_ = 0;
 };
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <csignal>
 #include <initializer_list>
 #include <mscclpp/env.hpp>
 #include <mscclpp/errors.hpp>
@@ -81,6 +82,15 @@ std::optional<bool> asSwitch(const Setting& setting) {
   setting.refuse("1, true, on or yes, or else 0, false, off or no");
 }
 
+int asSignal(const Setting& setting) {
+  if (!setting.isSet()) return 0;
+  if (setting.isOneOf({"USR1", "SIGUSR1"})) return SIGUSR1;
+  if (setting.isOneOf({"USR2", "SIGUSR2"})) return SIGUSR2;
+  const int number = text::toNumber<int>(setting.value()).value_or(0);
+  if (number == SIGUSR1 || number == SIGUSR2 || (number >= SIGRTMIN && number <= SIGRTMAX)) return number;
+  setting.refuse("USR1, USR2 or the number of a real-time signal");
+}
+
 bool asFastNumerics(const Setting& setting) {
   if (!setting.isOneOf({"", "EXACT", "FAST"})) setting.refuse("exact or fast");
   return setting.isOneOf({"FAST"});
@@ -131,6 +141,9 @@ Env readEnv() {
   result.graphMixing = asSwitch(Setting("MSCCLPP_GRAPH_MIXING"));
   result.algorithm = text::join(text::splitList(text::lower(text::variable("MSCCLPP_ALGORITHM"))), ",");
   result.planDir = text::variable("MSCCLPP_PLAN_DIR");
+  result.dumpDir = text::variable("MSCCLPP_DUMP_DIR");
+  result.dumpSignal = asSignal(Setting("MSCCLPP_DUMP_SIGNAL"));
+  result.measureWaits = asSwitch(Setting("MSCCLPP_MEASURE_WAITS")).value_or(false);
   return result;
 }
 

@@ -103,6 +103,16 @@ uint32_t FaultMonitor::algorithmId(const std::string& name) {
   return id;
 }
 
+FaultView FaultMonitor::view() const {
+  const std::lock_guard lock(mutex_);
+  FaultView view{.names = names_};
+  if (const FaultRecord* record = findFault()) view.record = *record;
+  for (const auto& device : devices_) {
+    for (const auto& block : device->hostBlocks()) view.blocks.push_back(block);
+  }
+  return view;
+}
+
 const FaultRecord* FaultMonitor::findFault() const noexcept {
   for (const auto& device : devices_) {
     if (const FaultRecord* record = device->fault()) return record;

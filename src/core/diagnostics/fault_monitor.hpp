@@ -2,6 +2,7 @@
 // The host side of a Context's faults: its deadline, its abort flag, and the records that its kernels leave.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <mscclpp/fault_device.hpp>
@@ -28,17 +29,28 @@ class DeviceFaults {
   bool addPeer(FaultState* peer);
   void setTimeout(double seconds);
 
-  // These three make no CUDA call, and may be called at any time.
+  // These make no CUDA call, and may be called at any time.
   void abort(uint32_t when = HostFaultBlock::AbortNow) const noexcept;
   [[nodiscard]] const FaultRecord* fault() const noexcept;
   /// The error of a peer's host code, if a kernel has found one.
   [[nodiscard]] std::string_view hostCause() const noexcept;
+  /// Its own, and that of the device's record.
+  [[nodiscard]] std::array<std::shared_ptr<HostFaultBlock>, 2> hostBlocks() const {
+    return {host_, member_.hostBlock()};
+  }
 
  private:
   std::shared_ptr<FaultState> state_;
   std::shared_ptr<HostFaultBlock> host_;
   DeviceRecordMember member_;
   uint32_t peerCount_ = 0;
+};
+
+/// What a dump needs of a FaultMonitor.
+struct FaultView {
+  std::optional<FaultRecord> record;
+  std::vector<std::shared_ptr<HostFaultBlock>> blocks;
+  AlgorithmNames names;
 };
 
 /// Thread-safe. No CUDA call is made under its lock, so it answers while the GPU is stuck.
@@ -50,6 +62,7 @@ class FaultMonitor {
   [[nodiscard]] bool failed() const noexcept;
   void abort() noexcept;
   uint32_t algorithmId(const std::string& name);
+  [[nodiscard]] FaultView view() const;
 
   /// Aborts, and has check() throw `cause`. Does nothing, and returns false, after an earlier failure.
   bool fail(const Error& cause);

@@ -29,6 +29,29 @@ std::string describeTransfer(uint64_t word) {
   return fmt::format("{} x {}", label.bytes() / sizeOf(label.type()), toString(label.type()));
 }
 
+std::string describeMisuse(const Observation& misuse) {
+  if (misuse.kind == WaitKind::SignalSlot) {
+    return fmt::format("used signal slot {} of its channel to {}, which has {}", misuse.seen,
+                       rankName(misuse.peer, "a peer"), misuse.expected);
+  }
+  if (misuse.kind == WaitKind::Window) {
+    if (misuse.expected == 0) return fmt::format("used a window of rank {}, which is not on its host", misuse.peer);
+    return fmt::format("reached outside a window: to offset {} of the {} bytes on rank {}",
+                       static_cast<int64_t>(misuse.seen), misuse.expected, misuse.peer);
+  }
+  return "ran two calls on one communicator at the same time; order their streams and graphs, or leave "
+         "MSCCLPP_GRAPH_MIXING on";
+}
+
+/// " in call 7, allreduce(...)", or as much of it as is known.
+std::string describePlace(const FaultRecord& record, const AlgorithmNames& names) {
+  if (record.call == NoCall) return "";
+  const bool posted = (record.ownCall.words[0] & ~CallDigest::PayloadMask) == CallDigest::tag(record.call);
+  return fmt::format(" in call {}{}", record.call, posted ? ", " + describeCall(record.ownCall, names) : "");
+}
+
+}  // namespace
+
 std::string describeWait(const Observation& wait) {
   const std::string peer = rankName(wait.peer, "a peer");
   switch (wait.kind) {
@@ -62,29 +85,6 @@ std::string describeWait(const Observation& wait) {
       return wait.peer >= 0 ? "a condition that depends on " + peer : "a condition of its own";
   }
 }
-
-std::string describeMisuse(const Observation& misuse) {
-  if (misuse.kind == WaitKind::SignalSlot) {
-    return fmt::format("used signal slot {} of its channel to {}, which has {}", misuse.seen,
-                       rankName(misuse.peer, "a peer"), misuse.expected);
-  }
-  if (misuse.kind == WaitKind::Window) {
-    if (misuse.expected == 0) return fmt::format("used a window of rank {}, which is not on its host", misuse.peer);
-    return fmt::format("reached outside a window: to offset {} of the {} bytes on rank {}",
-                       static_cast<int64_t>(misuse.seen), misuse.expected, misuse.peer);
-  }
-  return "ran two calls on one communicator at the same time; order their streams and graphs, or leave "
-         "MSCCLPP_GRAPH_MIXING on";
-}
-
-/// " in call 7, allreduce(...)", or as much of it as is known.
-std::string describePlace(const FaultRecord& record, const AlgorithmNames& names) {
-  if (record.call == NoCall) return "";
-  const bool posted = (record.ownCall.words[0] & ~CallDigest::PayloadMask) == CallDigest::tag(record.call);
-  return fmt::format(" in call {}{}", record.call, posted ? ", " + describeCall(record.ownCall, names) : "");
-}
-
-}  // namespace
 
 Error toError(const FaultRecord& record, const AlgorithmNames& names, std::string_view hostCause) {
   const std::string who = rankName(record.rank, record.relayed ? "a peer" : "a kernel");

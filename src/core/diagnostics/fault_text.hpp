@@ -12,6 +12,9 @@ MSCCLPP_NAMESPACE_BEGIN
 /// The names of algorithms, by the number that stands for them in a digest.
 using AlgorithmNames = std::unordered_map<uint32_t, std::string>;
 
+/// What the wait is for, such as "rank 3, which never entered the call".
+std::string describeWait(const Observation& wait);
+
 /// The exception that `checkError()` throws for a record.
 Error toError(const FaultRecord& record, const AlgorithmNames& names, std::string_view hostCause);
 

@@ -9,6 +9,7 @@
 #include "core/memory/registered_memory_impl.hpp"
 #include "core/transport/connection_impl.hpp"
 #include "core/transport/inbox.hpp"
+#include "core/transport/recorder/recorder_impl.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
 namespace {
@@ -79,6 +80,7 @@ struct Communicator::Impl {
   std::shared_ptr<Bootstrap> bootstrap;
   std::shared_ptr<Context> context;
   std::shared_ptr<Inbox> inbox;
+  std::shared_ptr<FlightRecorder> recorder;
 
   std::recursive_mutex makingMutex;  // One attachment may be made from another.
   std::mutex attachmentsMutex;
@@ -91,9 +93,13 @@ Communicator::Communicator(std::shared_ptr<Bootstrap> bootstrap, std::shared_ptr
   impl_->inbox = std::make_shared<Inbox>(bootstrap);
   impl_->bootstrap = std::move(bootstrap);
   impl_->context = context ? std::move(context) : Context::create();
+  impl_->recorder = attachment<FlightRecorder>([this] {
+    return std::make_shared<FlightRecorder>(impl_->context, impl_->bootstrap->getRank(), impl_->bootstrap->getNranks());
+  });
 }
 
 Communicator::~Communicator() {
+  Access::impl(*impl_->recorder).close();
   while (impl_->detachNewest()) {
   }
   const bool givingUp = std::uncaught_exceptions() > 0 || impl_->context->failed();
@@ -207,7 +213,7 @@ std::vector<Connection> Communicator::connectAll(const EndpointConfig& config, c
   return connections;
 }
 
-void Communicator::checkError() const { impl_->context->checkError(); }
+void Communicator::checkError() const { impl_->recorder->checkError(); }
 
 std::shared_ptr<void> Communicator::attach(std::type_index type, const std::function<std::shared_ptr<void>()>& make) {
   const std::lock_guard making(impl_->makingMutex);

@@ -13,6 +13,7 @@
 #include "core/diagnostics/fault_monitor.hpp"
 #include "core/memory/access.hpp"
 #include "core/memory/slab_allocator.hpp"
+#include "core/transport/recorder/proxy_list.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
 
@@ -46,6 +47,7 @@ struct Context::Impl {
 
   std::atomic<double> timeoutSeconds;
   FaultMonitor monitor;
+  ProxyList proxies;
 
  private:
   struct OnDevice {

@@ -148,6 +148,10 @@ class MSCCLPP_API Collectives {
 
   [[nodiscard]] SequenceNumbers sequenceNumbers() const;
 
+  /// Writes this rank's recent calls and pending waits to `directory`, or else to MSCCLPP_DUMP_DIR, for `mscclpp
+  /// diagnose`. Returns the file's path. Any thread may call it, also while kernels are stuck.
+  std::string dump(const std::string& directory = {}) const;  // NOLINT(modernize-use-nodiscard): it is for its effect.
+
   /// The name of the algorithm of the collective that was launched last, or empty before the first.
   [[nodiscard]] std::string lastAlgorithm() const;
 

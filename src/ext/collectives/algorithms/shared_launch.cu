@@ -132,6 +132,8 @@ void SharedLaunch::flush() {
     shared.firstWarp = std::exchange(warps, warps + needs.warps);
     hash = mix(hash, workspace_.board().ticket(call, static_cast<uint32_t>(shared.method), 0).digest);
   }
+  FlightRecorder::Launch recorded(workspace_.board().recorder());
+  for (const Waiting& one : calls) recorded.addCollective(*one.call, one.algorithm->name());
   const LaunchShape shape = shapeFor(workspace_, {}, warps);
   const CudaDeviceGuard guard(workspace_.device());
   launchUnder(
@@ -142,6 +144,8 @@ void SharedLaunch::flush() {
 void SharedLaunch::runAlone(Algorithm& algorithm, const CollectiveCall& call) const {
   CollectiveCall onStream = call;
   onStream.stream = stream_;
+  FlightRecorder::Launch recorded(workspace_.board().recorder());
+  recorded.addCollective(call, algorithm.name());
   algorithm.run(comm_, onStream);
 }
 

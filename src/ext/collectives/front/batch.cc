@@ -24,29 +24,42 @@ void enqueueCollectives(const std::shared_ptr<Communicator>& comm, const builtin
   shared.flush();
 }
 
+void record(FlightRecorder::Launch& launch, std::span<const builtin::Transfer> transfers, bool areParts) {
+  for (const builtin::Transfer& one : transfers)
+    launch.addTransfer(one.isSend, one.count, one.type, one.peer, areParts);
+}
+
 /// Those within the host and those between hosts have a kernel each, and the two must run side by side.
 void enqueueTransfers(Communicator& comm, Resources& resources, std::span<const builtin::Transfer> transfers,
-                      cudaStream_t stream) {
+                      bool areParts, cudaStream_t stream) {
   const builtin::Workspace& workspace = resources.workspace();
+  FlightRecorder& recorder = workspace.board().recorder();
   std::vector<builtin::Transfer> local;
   std::vector<builtin::Transfer> remote;
   for (const builtin::Transfer& one : transfers)
     (workspace.topology().isLocal(one.peer) ? local : remote).push_back(one);
-  if (remote.empty()) {
-    builtin::launchTransfers(workspace, std::move(local), stream);
-    return;
-  }
 
-  workspace.remoteTransfers().connect(comm, remote);
-  if (local.empty()) {
-    workspace.remoteTransfers().launch(std::move(remote), stream);
-    return;
+  cudaStream_t side = stream;
+  if (!remote.empty()) {
+    FlightRecorder::Launch launch(recorder);
+    record(launch, remote, areParts);
+    try {
+      workspace.remoteTransfers().connect(comm, remote);
+    } catch (const std::exception& error) {
+      recorder.report(error);
+      throw;
+    }
+    if (!local.empty()) {
+      side = resources.sideStream(captureOf(stream), stream);
+      resources.link(stream, side);
+    }
+    workspace.remoteTransfers().launch(std::move(remote), recorder.currentLaunch(), side);
   }
-  cudaStream_t side = resources.sideStream(captureOf(stream), stream);
-  resources.link(stream, side);
-  workspace.remoteTransfers().launch(std::move(remote), side);
+  if (local.empty()) return;
+  FlightRecorder::Launch launch(recorder);
+  record(launch, local, areParts);
   builtin::launchTransfers(workspace, std::move(local), stream);
-  resources.link(side, stream);
+  if (side != stream) resources.link(side, stream);
 }
 
 }  // namespace
@@ -81,10 +94,10 @@ void enqueueBatch(const std::shared_ptr<Communicator>& comm, Resources& resource
     const auto& parts = batch.collectives[end - 1].parts;
     if (parts.empty() && end < batch.collectives.size()) continue;
     enqueueCollectives(comm, workspace, batch.collectives.subspan(first, end - first), stream);
-    if (!parts.empty()) enqueueTransfers(*comm, resources, parts, stream);
+    if (!parts.empty()) enqueueTransfers(*comm, resources, parts, true, stream);
     first = end;
   }
-  if (!batch.transfers.empty()) enqueueTransfers(*comm, resources, batch.transfers, stream);
+  if (!batch.transfers.empty()) enqueueTransfers(*comm, resources, batch.transfers, false, stream);
 }
 
 }  // namespace front

@@ -158,6 +158,10 @@ RollCall Collectives::rollCall() const { return impl_->member->dispatcher().watc
 
 SequenceNumbers Collectives::sequenceNumbers() const { return impl_->member->dispatcher().sequenceNumbers(); }
 
+std::string Collectives::dump(const std::string& directory) const {
+  return FlightRecorder::of(*communicator())->dump(directory);
+}
+
 std::string Collectives::lastAlgorithm() const { return impl_->member->dispatcher().lastAlgorithm(); }
 
 const CollectivesOptions& Collectives::options() const { return impl_->member->options(); }

@@ -21,6 +21,7 @@ std::shared_ptr<Dispatcher> Dispatcher::of(Communicator& comm, const Collectives
   return comm.attachment<Dispatcher>([&] {
     const auto workspace = builtin::Workspace::of(comm, options);
     const uint64_t id = agreeOnId(*comm.bootstrap());
+    workspace->board().recorder().setId(id);
     std::shared_ptr<Dispatcher> dispatcher;
     comm.bootstrap()->together([&] {
       const CudaDeviceGuard onDevice(workspace->device());
@@ -60,6 +61,9 @@ void Dispatcher::enqueue(const std::shared_ptr<Communicator>& comm, const Batch&
   if (turn.graph) {
     for (const ChosenCall& chosen : batch.collectives) workspace.keepAlive(chosen.algorithm);
   }
+  workspace.board().recorder().beginGroup({numbers_.collectiveSeqId + (batch.collectives.empty() ? 0 : 1),
+                                           numbers_.p2pSeqId + (batch.transfers.empty() ? 0 : 1), numbers_.opId,
+                                           turn.stream, turn.graph != nullptr});
   enqueueBatch(comm, *resources_, batch, turn.stream);
   count(batch);
 }

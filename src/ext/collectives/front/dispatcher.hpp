@@ -65,7 +65,7 @@ class Dispatcher {
   void abort() noexcept;
   void revoke() noexcept;
   [[nodiscard]] bool isRevoked() const { return revoked_; }
-  void checkError() const { resources_->context().checkError(); }
+  void checkError() const { resources_->workspace().board().recorder().checkError(); }
   [[nodiscard]] SequenceNumbers sequenceNumbers() const;
   [[nodiscard]] std::string lastAlgorithm() const;
 

@@ -167,7 +167,7 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     runCourier(const __grid_constant__ CourierArguments arguments) {
   __shared__ Pass pass;
   const Courier& courier = arguments.courier;
-  if (mayStart(courier.scratch, Watch::of(courier.faults, courier.rank), !arguments.isInTable)) {
+  if (mayStart(courier.scratch, Watch::of(courier.faults, courier.rank), courier.launch, !arguments.isInTable)) {
     MSCCLPP_NO_UNROLL
     for (uint32_t index = firstQueue(); index < arguments.queueCount; index += queueStride()) {
       RemoteFlow(arguments, index).start();
@@ -183,7 +183,7 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
       if (taken != NoQueue) RemoteFlow(arguments, taken).complete();
     }
   }
-  turnsOf(courier.scratch).finished.advance();
+  endTurn(courier.scratch);
 }
 
 }  // namespace
@@ -213,7 +213,8 @@ void launchCourier(const Courier& courier, std::span<const Backlog> backlogs, in
   CourierArguments arguments{courier, static_cast<uint32_t>(backlogs.size()),
                              words.size() > CourierArguments::InlineWords};
   if (arguments.isInTable) {
-    launchTableWrites({courier.scratch, Courier::TableOffset, courier.faults, courier.rank}, words, stream);
+    launchTableWrites({courier.scratch, Courier::TableOffset, courier.faults, courier.rank, courier.launch}, words,
+                      stream);
   } else {
     std::copy(words.begin(), words.end(), arguments.words);
   }

@@ -51,6 +51,7 @@ struct Courier {
   uint64_t* lastWaits;  ///< See noteWaitFor.
   int rank;
   uint32_t slotBytes;
+  uint64_t launch = 0;  ///< See LaunchMark.
 };
 
 /// The room that a schedule of so many messages takes in the table.

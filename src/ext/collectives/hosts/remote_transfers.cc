@@ -46,6 +46,7 @@ RemoteTransfers::RemoteTransfers(Communicator& comm, Gateway& gateway, const Set
                 .lastWaits = lastWaits,
                 .rank = comm.bootstrap()->getRank(),
                 .slotBytes = static_cast<uint32_t>(slotBytes)};
+    FlightRecorder::of(comm)->addLog(std::reinterpret_pointer_cast<const LaunchLog>(scratch_));
     loadCourierKernel();
   });
 }
@@ -102,10 +103,12 @@ void RemoteTransfers::connect(Communicator& comm, std::span<const Transfer> tran
   }
 }
 
-void RemoteTransfers::launch(std::vector<Transfer> transfers, cudaStream_t stream) const {
+void RemoteTransfers::launch(std::vector<Transfer> transfers, uint64_t launchNumber, cudaStream_t stream) const {
+  Courier courier = courier_;
+  courier.launch = launchNumber;
   SortedGroup(courier_.rank, ranks_, std::move(transfers))
       .forEachSchedule(tableMessages_, [&](std::span<const Backlog> backlogs) {
-        launchCourier(courier_, backlogs, maxBlocks_, stream);
+        launchCourier(courier, backlogs, maxBlocks_, stream);
       });
 }
 

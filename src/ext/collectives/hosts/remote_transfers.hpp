@@ -29,7 +29,7 @@ class RemoteTransfers {
   void connect(Communicator& comm, std::span<const Transfer> transfers);
 
   /// As launchTransfers, for peers on other hosts that have been connected. The device must be current.
-  void launch(std::vector<Transfer> transfers, cudaStream_t stream) const;
+  void launch(std::vector<Transfer> transfers, uint64_t launchNumber, cudaStream_t stream) const;
 
   /// Closes the gateway, so that all that kernels have sent lands. No kernel may be running, and those that come later
   /// must find the alarm raised.

@@ -214,7 +214,7 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
 
   // After a fault the table may hold another group's schedule, so it is read only once there is known to be none.
   if (!arguments.isInTable) dispatcher.start();
-  if (mayStart(team.own, team.watch(), !arguments.isInTable)) {
+  if (mayStart(team.own, team.watch(), arguments.launch, !arguments.isInTable)) {
     if (arguments.isInTable) dispatcher.start();
     MSCCLPP_NO_UNROLL
     for (uint32_t pass = 0;; pass ^= 1U) {
@@ -225,7 +225,7 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
       dispatcher.complete();
     }
   }
-  turnsOf(team.own).finished.advance();
+  endTurn(team.own);
 }
 
 /// A part of a schedule on its way to the table.
@@ -242,7 +242,7 @@ static_assert(sizeof(TablePart) <= 4096 && sizeof(TransferArguments) <= 4096);
 
 __global__ void writeTable(const __grid_constant__ TablePart part) {
   const TablePlace& place = part.place;
-  if (!mayStart(place.scratch, Watch::of(place.faults, place.rank), part.isFirst)) return;
+  if (!mayStart(place.scratch, Watch::of(place.faults, place.rank), place.launch, part.isFirst)) return;
   auto* table = reinterpret_cast<uint64_t*>(place.scratch + place.offset);
   for (uint32_t word = threadIdx.x; word < part.wordCount; word += blockDim.x) table[word] = part.words[word];
 }
@@ -279,13 +279,14 @@ void loadTransferKernels() {
 }
 
 void launchSchedule(const TransferTeam& team, std::span<const Queue> queues, std::span<const Message> messages,
-                    const LaunchConfig& config) {
+                    uint64_t launchNumber, const LaunchConfig& config) {
   TransferArguments arguments{.queueCount = static_cast<uint32_t>(queues.size()),
+                              .launch = launchNumber,
                               .isInTable = messages.size() > TransferArguments::InlineMessages,
                               .team = team};
   if (arguments.isInTable) {
-    launchTableWrites({team.own, team.layout.tableOffset, team.faults, team.jobRank}, tableOf(queues, messages),
-                      config.stream);
+    launchTableWrites({team.own, team.layout.tableOffset, team.faults, team.jobRank, launchNumber},
+                      tableOf(queues, messages), config.stream);
   } else {
     std::copy(queues.begin(), queues.end(), arguments.queues);
     std::copy(messages.begin(), messages.end(), arguments.messages);

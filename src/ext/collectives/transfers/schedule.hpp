@@ -2,6 +2,8 @@
 // What the host tells a transfer kernel: the layout of the scratch, and the messages of a group.
 #pragma once
 
+#include <mscclpp/flight_recorder.hpp>
+
 #include "ext/collectives/device/team.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -38,10 +40,7 @@ struct alignas(32) RingEnd {
   uint64_t atLaunch;      ///< In a mailbox: `position` when the running kernel began. Only for the text of errors.
 };
 
-struct TransferTurns {
-  LaunchCounter finished;
-  LaunchCounter started;  ///< Runs ahead of `finished` by more than one only if two groups overlap.
-};
+using TransferTurns = LaunchLog;
 
 /// Every rank's transfer scratch holds these regions, which never share a byte:
 ///
@@ -94,7 +93,8 @@ struct TransferArguments {
   static constexpr uint32_t InlineMessages = 32;
 
   uint32_t queueCount;
-  bool isInTable;  ///< Otherwise the schedule is in the next two fields.
+  uint64_t launch;  ///< See LaunchMark.
+  bool isInTable;   ///< Otherwise the schedule is in the next two fields.
   Queue queues[InlineMessages];
   Message messages[InlineMessages];
   TransferTeam team;

@@ -31,6 +31,8 @@ void startCounters(const TransferTeam& team, uint64_t first) {
   for (const size_t offset : {offsetof(TransferTurns, finished), offsetof(TransferTurns, started)}) {
     header[offset / sizeof(uint64_t)] = LaunchCounter::startingAt(first).shares;
   }
+  std::fill(header.begin() + offsetof(TransferTurns, lastEnd) / sizeof(uint64_t),
+            header.begin() + sizeof(TransferTurns) / sizeof(uint64_t), 0);
   gpuMemcpy(reinterpret_cast<uint64_t*>(team.own), header.data(), header.size(), cudaMemcpyHostToDevice);
 }
 
@@ -79,6 +81,8 @@ TransferScratch::TransferScratch(Communicator& comm, const Settings& settings, u
     team_.faults = context_->watch().state;
     lookout_ = std::make_unique<FaultLookout>();
     startCounters(team_, firstMessage);
+    const auto owner = std::make_shared<RegisteredMemory>(memory_.memory(team_.jobRank));
+    FlightRecorder::of(comm)->addLog({owner, reinterpret_cast<const LaunchLog*>(team_.own)});
     loadTransferKernels();
   });
 }

@@ -28,7 +28,8 @@ Message cut(const TransferLayout& layout, Message message, Role role) {
   return message;
 }
 
-void launchBacklogs(const TransferTeam& team, std::span<const Backlog> backlogs, cudaStream_t stream) {
+void launchBacklogs(const TransferTeam& team, std::span<const Backlog> backlogs, uint64_t launchNumber,
+                    cudaStream_t stream) {
   std::vector<Queue> queues;
   std::vector<Message> messages;
   uint32_t blocks = 0;
@@ -51,7 +52,7 @@ void launchBacklogs(const TransferTeam& team, std::span<const Backlog> backlogs,
   const uint32_t grid = std::min(blocks, team.layout.lanes);
   const uint64_t wanted = std::max<uint64_t>(warps * divideUp(blocks, grid) * WarpThreads, 2 * queues.size());
   const uint64_t threads = std::bit_ceil(std::clamp<uint64_t>(wanted, LeastTransferThreads, MostTransferThreads));
-  launchSchedule(team, queues, messages, {dim3(grid), dim3(static_cast<uint32_t>(threads)), 0, stream});
+  launchSchedule(team, queues, messages, launchNumber, {dim3(grid), dim3(static_cast<uint32_t>(threads)), 0, stream});
 }
 
 }  // namespace
@@ -65,8 +66,10 @@ void launchTransfers(const Workspace& workspace, std::vector<Transfer> transfers
   if (std::ranges::any_of(group.backlogs(), [](const Backlog& backlog) { return backlog.role == Role::Send; })) {
     workspace.transfers().lookout().arm(team.faults);
   }
-  group.forEachSchedule(team.layout.tableMessages,
-                        [&](std::span<const Backlog> backlogs) { launchBacklogs(team, backlogs, stream); });
+  const uint64_t launchNumber = workspace.board().recorder().currentLaunch();
+  group.forEachSchedule(team.layout.tableMessages, [&](std::span<const Backlog> backlogs) {
+    launchBacklogs(team, backlogs, launchNumber, stream);
+  });
 }
 
 }  // namespace builtin
