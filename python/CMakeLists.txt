@@ -2,6 +2,7 @@
 set(module _native_${MSCCLPP_BACKEND})
 set(package ${PROJECT_BINARY_DIR}/python/mscclpp)
 mscclpp_find_sources(sources src)
+mscclpp_merge(sources ${module} cc ${sources})
 pybind11_add_module(${module} NO_EXTRAS ${sources})
 target_link_libraries(${module} PRIVATE mscclpp_collectives${SUFFIX})
 mscclpp_precompile(${module} pybind11/pybind11.h pybind11/stl.h)

@@ -10,11 +10,11 @@
 namespace mscclpp::python {
 namespace {
 
-using Self = std::shared_ptr<Bootstrap>;
+using BootstrapSelf = std::shared_ptr<Bootstrap>;
 using TcpSelf = std::shared_ptr<TcpBootstrap>;
 
 template <typename Work>
-auto orAbort(const Self& self, Work work) {
+auto orAbort(const BootstrapSelf& self, Work work) {
   return runInterruptibly(-1, std::move(work), [&] { self->abort("it was interrupted"); });
 }
 
@@ -34,7 +34,7 @@ void initialize(const TcpSelf& self, const std::variant<py::bytes, std::string>&
   }
 }
 
-py::bytes receive(const Self& self, int peer, int tag) {
+py::bytes receive(const BootstrapSelf& self, int peer, int tag) {
   return toBytes(orAbort(self, [=] {
     std::vector<char> data;
     self->recv(data, peer, tag);
@@ -42,7 +42,7 @@ py::bytes receive(const Self& self, int peer, int tag) {
   }));
 }
 
-py::list allGather(const Self& self, const py::bytes& mine) {
+py::list allGather(const BootstrapSelf& self, const py::bytes& mine) {
   py::list all;
   for (const auto& each : orAbort(self, [self, data = fromBytes(mine)] { return self->allGatherBytes(data); })) {
     all.append(toBytes(each));
@@ -56,14 +56,14 @@ py::bytes bytesOf(const UniqueId& id) { return {reinterpret_cast<const char*>(id
 
 void bindBootstrap(py::module_& module) {
   using py::arg;
-  py::class_<Bootstrap, Self>(module, "Bootstrap")
+  py::class_<Bootstrap, BootstrapSelf>(module, "Bootstrap")
       .def("get_rank", &Bootstrap::getRank)
       .def("get_n_ranks", &Bootstrap::getNranks)
       .def("get_n_ranks_per_node", &Bootstrap::getNranksPerNode)
-      .def("barrier", [](const Self& self) { orAbort(self, [self] { self->barrier(); }); })
+      .def("barrier", [](const BootstrapSelf& self) { orAbort(self, [self] { self->barrier(); }); })
       .def(
           "send",
-          [](const Self& self, const py::bytes& data, int peer, int tag) {
+          [](const BootstrapSelf& self, const py::bytes& data, int peer, int tag) {
             orAbort(self, [=, own = fromBytes(data)] { self->send(own, peer, tag); });
           },
           arg("data"), arg("peer"), arg("tag"))

@@ -39,7 +39,7 @@ struct MulticastGroup::Table {
 
 namespace {
 
-void requireProperties(const CUmulticastObjectProp* properties) {
+void requireMulticastProperties(const CUmulticastObjectProp* properties) {
   require(properties != nullptr && properties->flags == 0);
   require(properties->numDevices >= 1 && properties->numDevices <= MaxDevices);
   require(properties->handleTypes <= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, CUDA_ERROR_NOT_SUPPORTED);
@@ -165,14 +165,14 @@ std::vector<void*> multicastTargets(const void* address) {
 CUresult api::cuMulticastGetGranularity(size_t* granularity, const CUmulticastObjectProp* properties,
                                         CUmulticastGranularity_flags /*option*/) {
   return driverCall(__func__, [&] {
-    requireProperties(properties);
+    requireMulticastProperties(properties);
     output(granularity, Granularity);
   });
 }
 
 CUresult api::cuMulticastCreate(CUmemGenericAllocationHandle* multicast, const CUmulticastObjectProp* properties) {
   return driverCall(__func__, [&] {
-    requireProperties(properties);
+    requireMulticastProperties(properties);
     require(multicast != nullptr && properties->size != 0 && properties->size % Granularity == 0);
     const auto object = Backing::create({.bytes = properties->size,
                                          .kind = Backing::Kind::Multicast,
