@@ -289,3 +289,29 @@ def test_a_size_that_is_too_long_to_examine_is_not_passed_in_silence():
     assert (finding.kind, finding.is_error) == ("incomplete", False)
     (finding,) = load(plan | {"min_message_size": 1 << 32}).verify()
     assert (finding.kind, finding.is_error) == ("incomplete", True)
+
+
+SENDS_IN_PASSES = MEET + "; pipeline {unit} 1; put i0 > {{n}}.s0; nop; signal m{{n}}.1; end"
+
+
+@pytest.mark.parametrize(
+    ("unit", "receiver", "smallest"),
+    [
+        (1040, "pipeline 1024 1; wait m{p}.1; nop; copy s0 > o0; end", MiB),
+        (8192, "pipeline 8176 1; wait m{p}.1; nop; copy s0 > o0; end", MiB // 8),
+        (1024, "wait m{p}.1;" * 8 + "nop; copy s0 > o0", 8192),
+    ],
+)
+def test_a_minimum_size_hides_no_unmatched_passes(unit, receiver, smallest):
+    top = {"collective": "sendrecv", "chunks": (1, 1, 1), "min_message_size": smallest}
+    assert kinds_in(write_plan(SENDS_IN_PASSES.format(unit=unit), receiver, **top)) & {"deadlock", "unmatched_signal"}
+
+
+def test_two_semaphores_that_are_taken_in_one_operation_can_deadlock():
+    blocks = [f"sem_acquire {both}; nop; sem_release #0 #1" for both in ("#0 #1", "#1 #0")]
+    assert kinds_in(write_plan(*blocks, semaphores=(1, 1))) == DEADLOCK
+
+
+def test_an_unrelated_reduction_does_not_set_the_plans_op():
+    steps = "re i0 i1 > s0 max;" + MEET + "; rres i{r} {n}.i{r} > o{r} {n}.o{r};" + MEET + "; re i0 i1 > s0 min"
+    assert kinds_in(write_plan(steps, collective="allreduce", chunks=(2, 2, 1))) == CLEAN

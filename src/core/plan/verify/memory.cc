@@ -32,8 +32,15 @@ Memory::Memory(const Trial& trial, History& history)
     for (Cells& cells : buffers) cells.try_emplace(0);
   }
   const auto& sites = trial.program.sites;
-  const auto first = std::ranges::find_if(sites, [](const Site& site) { return reduces(site.operation->code); });
-  if (first != sites.end()) reduction_ = first->operation->reduction;
+  // The plan's op is that of its last reduction into a caller's buffer, or else of its last one into scratch.
+  bool reachesCaller = false;
+  for (const Site& site : sites) {
+    if (!reduces(site.operation->code)) continue;
+    const bool reaches = std::ranges::any_of(
+        site.operation->destinations, [](const Operand& target) { return target.buffer != BufferKind::Scratch; });
+    if (reaches || !reachesCaller) reduction_ = site.operation->reduction;
+    reachesCaller = reachesCaller || reaches;
+  }
 }
 
 Memory::Cells& Memory::cellsOf(BufferKind buffer, int owner) {

@@ -2,6 +2,7 @@
 #include "core/plan/verify/schedule.hpp"
 
 #include <deque>
+#include <set>
 #include <utility>
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -17,6 +18,7 @@ class Scheduler {
     result_.taken.resize(program_.initialCounts.size());
     result_.packets.resize(awake_.size());
     atBarrier_.resize(program_.blocks.size());
+    held_.resize(program_.blocks.size());
     for (const BlockSites& block : program_.blocks) next_.push_back(firstStepFrom(block.begin, block.end));
   }
 
@@ -80,7 +82,8 @@ class Scheduler {
 
   void runBlock(int block) {
     trial_.budget.spend(1);
-    while (!atBarrier_[block] && next_[block].site != program_.blocks[block].end && next_[block] != rules_.heldBack) {
+    while (!atBarrier_[block] && next_[block].site != program_.blocks[block].end &&
+           (next_[block] != rules_.heldBack || rules_.lateEntry >= 0)) {
       const Step step = next_[block];
       const Operation& operation = trial_.operationOf(step);
       trial_.budget.spend(2 + entriesOf(operation) + operation.sources.size() + operation.destinations.size());
@@ -96,8 +99,29 @@ class Scheduler {
     }
   }
 
+  /// Each thread takes from its counter when it can, and keeps what it has while the others wait.
+  std::optional<Stall> takeCountersOneByOne(Step step) {
+    const Site& site = trial_.siteOf(step);
+    std::set<int>& held = held_[site.block];
+    std::optional<Stall> stall;
+    for (int entry = 0; entry < entriesOf(*site.operation); ++entry) {
+      if (held.contains(entry)) continue;
+      const int counter = program_.counterAt(site, entry);
+      const bool isLate = step == rules_.heldBack && entry == rules_.lateEntry;
+      if (isLate || result_.taken[counter] >= program_.initialCounts[counter] + result_.raised[counter]) {
+        stall = Stall{.step = step, .entry = entry};
+      } else {
+        ++result_.taken[counter];
+        held.insert(entry);
+      }
+    }
+    if (!stall) held.clear();
+    return stall;
+  }
+
   /// Takes from all of the step's counters, or from none.
   std::optional<Stall> takeCounters(Step step) {
+    if (rules_.lateEntry >= 0) return takeCountersOneByOne(step);
     const Site& site = trial_.siteOf(step);
     for (int entry = 0; entry < entriesOf(*site.operation); ++entry) {
       const int counter = program_.counterAt(site, entry);
@@ -163,9 +187,10 @@ class Scheduler {
   const Program& program_;
   ScheduleRules rules_;
   Schedule result_;
-  std::vector<Step> next_;       ///< By block.
-  std::vector<bool> atBarrier_;  ///< By block.
-  std::vector<bool> awake_;      ///< By rank: it is in the queue.
+  std::vector<Step> next_;           ///< By block.
+  std::vector<bool> atBarrier_;      ///< By block.
+  std::vector<std::set<int>> held_;  ///< By block: the entries of its next step that have had their turn.
+  std::vector<bool> awake_;          ///< By rank: it is in the queue.
   std::deque<int> queue_;
   std::map<std::pair<int, int>, std::vector<int>> arrivals_;  ///< By rank and barrier.
 };

@@ -38,6 +38,7 @@ struct Schedule {
 struct ScheduleRules {
   const LatestTurns* latestTurns = nullptr;  ///< These waits need enough signals for their latest turn.
   std::optional<Step> heldBack;              ///< Runs only once nothing else can.
+  int lateEntry = -1;  ///< Unless -1, only this entry of `heldBack` is late, and entries take their turns one by one.
 };
 
 Schedule findSchedule(const Trial& trial, const ScheduleRules& rules = {});

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Which sizes the verifier examines. docs/plan_verifier.md has the argument that they cover the range.
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "core/plan/verify/trial.hpp"
@@ -48,6 +49,7 @@ class SizeChooser {
     const std::vector<uint64_t> cutSizes = sizesForCuts();
     add(cutSizes.back());
     if (!loops_.empty()) {
+      addSizeThatUpsetsACounter();
       add(0);
       addSizesForPasses();
       addSizesForWindows();
@@ -146,17 +148,68 @@ class SizeChooser {
     std::set<uint64_t> chunks;
     for (const auto* stretches : {&loops_, &stretches_}) {
       for (const Stretch& stretch : *stretches) {
-        for (const uint64_t passes : {1, 2}) {
+        const uint64_t first = plan_.smallestChunk * stretch.chunks / stretch.members / stretch.unit;
+        for (const uint64_t passes : {first + 1, first + 2}) {
           chunks.insert(chunkFor(stretch, passes * stretch.unit));
           chunks.insert(chunkFor(stretch, passes * stretch.unit) + plan_.alignment);
         }
       }
     }
     for (const Stretch& loop : loops_) {
-      const uint64_t passes = std::min(horizon_ - 1, MaxBufferBytes / loop.unit);
+      const uint64_t passes =
+          std::min(plan_.smallestChunk * loop.chunks / loop.unit + horizon_ - 1, MaxBufferBytes / loop.unit);
       chunks.insert(chunkFor(loop, passes * loop.unit) + plan_.alignment);
     }
     for (const uint64_t chunk : chunks) add(chunk);
+  }
+
+  /// Sizes on both sides of where a loop gains a pass: the first few in the range, then ever further apart.
+  [[nodiscard]] std::set<uint64_t> sizesWherePassesChange() const {
+    std::set<uint64_t> chunks = {plan_.smallestChunk, plan_.largestChunk};
+    for (const Stretch& loop : loops_) {
+      const uint64_t first = plan_.smallestChunk * loop.chunks / loop.unit;
+      for (uint64_t more = 0; first + more <= MaxBufferBytes / loop.unit; more += 1 + more / 4) {
+        const uint64_t chunk = chunkFor(loop, (first + more) * loop.unit);
+        for (const uint64_t near : {chunk, chunk + plan_.alignment}) {
+          chunks.insert(std::clamp(near, plan_.smallestChunk, plan_.largestChunk));
+        }
+      }
+    }
+    return chunks;
+  }
+
+  /// Signals and waits match by exact numbers of passes, which coarsening would blur. So they are counted here, and
+  /// the smallest size at which they differ is examined pass by pass.
+  void addSizeThatUpsetsACounter() {
+    using Surplus = std::map<Stretch, int64_t>;  // Of signals in a pass, by loop. The empty Stretch is no loop.
+    std::map<int, Surplus> byCounter;
+    for (const Site& site : program_.sites) {
+      const bool raises = raisesCounters(site.operation->code);
+      if (!raises && !awaitsCounters(site.operation->code)) continue;
+      const Stretch loop =
+          site.pipeline != nullptr ? Stretch{site.pipeline->unitBytes, site.pipeline->pipelineChunks, 1} : Stretch{};
+      for (int entry = 0; entry < entriesOf(*site.operation); ++entry) {
+        byCounter[program_.counterAt(site, entry)][loop] += raises ? 1 : -1;
+      }
+    }
+    std::set<Surplus> surpluses;
+    for (auto& [counter, surplus] : byCounter) {
+      std::erase_if(surplus, [](const auto& term) { return term.second == 0; });
+      if (!surplus.empty()) surpluses.insert(surplus);
+    }
+    if (surpluses.empty()) return;
+    for (const uint64_t chunk : sizesWherePassesChange()) {
+      for (const Surplus& surplus : surpluses) {
+        uint64_t total = 0;  // It may wrap: only zero matters.
+        for (const auto& [loop, signals] : surplus) {
+          total += static_cast<uint64_t>(signals) * (loop.unit == 0 ? 1 : passesOf(chunk, loop.chunks, loop.unit));
+        }
+        if (total == 0) continue;
+        added_.insert(chunk);
+        result_.sizes.push_back({chunk, 1});
+        return;
+      }
+    }
   }
 
   /// Each operand in fixed scratch wraps around, and goes on for a pass and a bit.

@@ -144,7 +144,9 @@ void checkCompetingWaits(const Trial& trial, const LatestTurns& latestTurns) {
   for (const auto& stall : cautious.stalls) {
     if (!stall || !latestTurns.contains({stall->step, stall->entry}) || doubts.size() == MostAttempts) continue;
     doubts.push_back(*stall);
-    if (const Schedule starved = findSchedule(trial, {.heldBack = stall->step}); !starved.finished) {
+    for (const int lateEntry : {-1, stall->entry}) {
+      const Schedule starved = findSchedule(trial, {.heldBack = stall->step, .lateEntry = lateEntry});
+      if (starved.finished) continue;
       reportStalls(trial, starved);
       return;
     }
