@@ -4,6 +4,7 @@ set(package ${PROJECT_BINARY_DIR}/python/mscclpp)
 mscclpp_find_sources(sources src)
 mscclpp_merge(sources ${module} cc ${sources})
 pybind11_add_module(${module} NO_EXTRAS ${sources})
+target_compile_options(${module} PRIVATE -Os)  # pybind11 compiles slowly, and the work is in the libraries.
 target_link_libraries(${module} PRIVATE mscclpp_collectives${SUFFIX})
 mscclpp_precompile(${module} pybind11/pybind11.h pybind11/stl.h)
 set_target_properties(${module} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}
