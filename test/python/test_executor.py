@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from plan_notation import MEET, load, write_plan
 from ranks import address_of, array, assert_equal, needs_buffers, on_ranks, use_own_device
 
 import mscclpp
@@ -56,3 +57,27 @@ def test_an_added_plan_runs_the_calls_that_it_takes():
             comm.all_reduce(tensor)
             assert_equal(tensor, [3] * count)
             assert (comm.last_algorithm == "mine") == is_planned
+
+
+def with_plan(steps, **top):
+    builder = mscclpp.ext.AlgorithmCollectionBuilder()
+    builder.add_algorithm_builder(mscclpp._native.dsl_algorithm("mine", load(write_plan(steps, **top)), {}, 2, 2))
+    return mscclpp.init()
+
+
+@on_ranks(2)
+def test_the_later_of_two_pairs_with_one_target_wins():
+    steps = MEET + "; get {n}.i{n} {n}.i{r} > o{n} o{n}; copy i{r} > o{r};" + MEET
+    comm = with_plan(steps, collective="alltoall", chunks=(2, 2, 0))
+    tensor = array(np.repeat([[10 * comm.rank], [10 * comm.rank + 1]], 1024, 1), np.int32)
+    out = comm.all_to_all(tensor, tensor * 0, algorithm="mine")
+    assert_equal(out, np.repeat([[comm.rank], [10 + comm.rank]], 1024, 1))
+
+
+@on_ranks(2)
+def test_a_plan_that_is_not_in_place_leaves_the_input_alone():
+    steps = MEET + "; put i{n} > {n}.s0;" + MEET + "; re i{r} s0 > i{r}; copy i{r} > o0"
+    comm = with_plan(steps, collective="reducescatter", chunks=(2, 1, 1))
+    tensor = array([comm.rank + 1] * 64, np.int32)
+    assert_equal(comm.reduce_scatter(tensor, algorithm="mine"), [3] * 32)
+    assert_equal(tensor, [comm.rank + 1] * 64)

@@ -291,7 +291,7 @@ def test_a_size_that_is_too_long_to_examine_is_not_passed_in_silence():
     assert (finding.kind, finding.is_error) == ("incomplete", True)
 
 
-SENDS_IN_PASSES = MEET + "; pipeline {unit} 1; put i0 > {{n}}.s0; nop; signal m{{n}}.1; end"
+SENDS_IN_PASSES = MEET + "; pipeline %d 1; put i0 > {n}.s0; nop; signal m{n}.1; end"
 
 
 @pytest.mark.parametrize(
@@ -304,7 +304,7 @@ SENDS_IN_PASSES = MEET + "; pipeline {unit} 1; put i0 > {{n}}.s0; nop; signal m{
 )
 def test_a_minimum_size_hides_no_unmatched_passes(unit, receiver, smallest):
     top = {"collective": "sendrecv", "chunks": (1, 1, 1), "min_message_size": smallest}
-    assert kinds_in(write_plan(SENDS_IN_PASSES.format(unit=unit), receiver, **top)) & {"deadlock", "unmatched_signal"}
+    assert kinds_in(write_plan(SENDS_IN_PASSES % unit, receiver, **top)) & {"deadlock", "unmatched_signal"}
 
 
 def test_two_semaphores_that_are_taken_in_one_operation_can_deadlock():

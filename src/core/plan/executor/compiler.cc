@@ -47,16 +47,18 @@ struct Pairs {
   Cells targets;
 
   /// Packing waits for nothing and unpacking publishes nothing, so successive operations of either kind may run as one.
+  /// Pairs run side by side, so one that writes where an earlier one does must wait for the next instruction.
   [[nodiscard]] bool admits(const CellSource& next, const Operation& from, const CellSource& target) const {
     const auto shape = [](const CellSource& one) {
       return std::tie(one.cell.opcode, one.size, one.member, one.members);
     };
     if (shape(next) != shape(instruction) || sources.size() == MostEntries) return false;
-    if (&from == operation || next.cell.opcode == Opcode::Pack) return true;
-    return next.cell.opcode == Opcode::Unpack && std::ranges::none_of(targets, [&](const CellSource& other) {
-             return other.cell.place == target.cell.place && other.index < target.index + target.size &&
-                    target.index < other.index + other.size;
-           });
+    if (&from != operation && next.cell.opcode != Opcode::Pack && next.cell.opcode != Opcode::Unpack) return false;
+    const auto buffer = [](const CellSource& one) { return std::tie(one.cell.place, one.cell.detail, one.cell.value); };
+    return std::ranges::none_of(targets, [&](const CellSource& other) {
+      return buffer(other) == buffer(target) && other.index < target.index + target.size &&
+             target.index < other.index + other.size;
+    });
   }
 };
 

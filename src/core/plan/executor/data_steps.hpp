@@ -107,16 +107,24 @@ MSCCLPP_DEVICE_INLINE bool transfer(const Round& round, const Cell& step, const 
 template <typename Reducer>
 MSCCLPP_DEVICE_INLINE void reduceVectors(const Reducer& reducer, const Cell& step, const Cell* operands) {
   constexpr uint64_t Span = uint64_t{1} << 30U;  // reduceRows counts in 32 bits.
+  constexpr uint32_t TargetsAtOnce = 4;
   MSCCLPP_NO_UNROLL
   for (uint64_t start = 0; start < step.value; start += Span) {
     builtin::reduceRows(
         reducer, step.sources, static_cast<uint32_t>(builtin::smaller(step.value - start, Span)),
         [&](int source) { return addressIn(operands[source]) + start; },
         [&](uint32_t at, uint4 value) {
+          const auto store = [&](uint32_t target) {
+            arch::storeForPeer(addressIn(operands[target]) + (start + at), value);
+          };
+          uint32_t target = step.sources;
           MSCCLPP_NO_UNROLL
-          for (uint32_t target = step.sources; target < step.operands; ++target) {
-            arch::storeForPeer(addressIn(operands[target]) + start + at, value);
+          for (; target + TargetsAtOnce <= step.operands; target += TargetsAtOnce) {
+            MSCCLPP_UNROLL
+            for (uint32_t index = 0; index < TargetsAtOnce; ++index) store(target + index);
           }
+          MSCCLPP_NO_UNROLL
+          for (; target < step.operands; ++target) store(target);
         });
   }
 }

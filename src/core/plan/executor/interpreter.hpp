@@ -11,8 +11,8 @@
 // delivers behind the same release, does both jobs. Entering also stands in for an opening handshake; see
 // handshake.hpp. When a half is free: a kernel ends only after it has seen the digests of its host and of the ranks
 // that it has ports to (see CallScope), and has flushed its puts. So no peer is two launches ahead, and no request
-// outlives its kernel. When a wait fails, the barrier tells the block, which skips the rest of its program. It has
-// published only what it received. Other blocks that depend on it miss its signals, and find the alarm.
+// that reads a buffer outlives its kernel. When a wait fails, the barrier tells the block, which skips the rest of its
+// program. It has published only what it received. Other blocks that depend on it miss its signals, and find the alarm.
 #pragma once
 
 #include <mscclpp/builtin/any_reducer.hpp>
@@ -55,10 +55,10 @@ class Interpreter {
     if (Round::scrubs(round_.flag)) {
       scrubPackets(launch_.packets + round_.half() * launch_.packetHalfBytes, launch_.packetHalfBytes, round_.flag);
     }
-    for (bool succeeded = call_.mayPublish(); endStep(succeeded);) {
+    for (bool succeeded = call_.mayPublish(); endStep(launch_, succeeded);) {
       const Cell step = cells()[next_];
       if (step.opcode == Opcode::End) {
-        if (launch_.results[0].bytes != 0 || launch_.results[1].bytes != 0) deliverResults();
+        if (launch_.results[0].bytes != 0 || launch_.results[1].bytes != 0) deliverResults(launch_, round_.watch);
         return;
       }
       const Cell* operands = cells() + next_ + 1;
@@ -70,25 +70,25 @@ class Interpreter {
  private:
   [[nodiscard]] MSCCLPP_DEVICE_INLINE Cell* cells() const { return reinterpret_cast<Cell*>(memory_.cells); }
 
-  [[nodiscard]] MSCCLPP_DEVICE_INLINE bool endStep(bool succeeded) const {
-    if (launch_.usesSwitch) arch::fenceViews();
+  [[nodiscard]] static MSCCLPP_DEVICE_INLINE bool endStep(const PlanLaunch& launch, bool succeeded) {
+    if (launch.usesSwitch) arch::fenceViews();
     const bool allSucceeded = __syncthreads_and(static_cast<int>(succeeded)) != 0;
-    if (launch_.usesSwitch) arch::fenceViews();
+    if (launch.usesSwitch) arch::fenceViews();
     return allSucceeded;
   }
 
   /// Not in a kernel of its own: while that waits for this one, CUDA may hold up the copies of a proxy, or the kernel
   /// of a rank in the same process. A block that has failed never comes here, so a failed rank delivers nothing.
-  MSCCLPP_DEVICE_INLINE void deliverResults() const {
-    if (!endStep(launch_.header->grid.sync(static_cast<int>(gridDim.x), round_.watch) == WaitStatus::Ok)) return;
-    if (launch_.results[1].bytes != 0) copyWithGrid(launch_.results[1]);
-    if (launch_.divisor == 1) {
-      copyWithGrid(launch_.results[0]);
+  static MSCCLPP_DEVICE_NOINLINE void deliverResults(const PlanLaunch& launch, const Watch& watch) {
+    if (!endStep(launch, launch.header->grid.sync(static_cast<int>(gridDim.x), watch) == WaitStatus::Ok)) return;
+    if (launch.results[1].bytes != 0) copyWithGrid(launch.results[1]);
+    if (launch.divisor == 1) {
+      copyWithGrid(launch.results[0]);
       return;
     }
-    const builtin::ReduceRule rule{launch_.type, ReduceOp::Average, launch_.divisor, {}};
+    const builtin::ReduceRule rule{launch.type, ReduceOp::Average, launch.divisor, {}};
     const Reducer reducer(rule);
-    copyChanged(launch_.results[0], [&](uint4 sum) {
+    copyChanged(launch.results[0], [&](uint4 sum) {
       const uint4 vectors[] = {sum};
       auto partial = reducer.start();
       reducer.fold(partial, vectors, 1);

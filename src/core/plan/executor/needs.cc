@@ -84,7 +84,13 @@ Needs::Needs(const plan::Plan& plan) {
 
 void Needs::add(const plan::Plan& plan, int rank, const plan::Operation& operation) {
   for (const plan::Operand& operand : operation.sources) add(plan, rank, operation, operand);
-  for (const plan::Operand& operand : operation.destinations) add(plan, rank, operation, operand);
+  for (const plan::Operand& operand : operation.destinations) {
+    add(plan, rank, operation, operand);
+    // A collective that is not in place leaves the caller's input as it was.
+    if (operand.buffer == BufferKind::Input && !plan.inPlace && plan.contract != plan::Contract::None) {
+      regions[0].exposure = Exposure::Registered;
+    }
+  }
   if (operation.channelKind == ChannelKind::Memory && !plan::movesData(operation.code)) {
     for (const int channel : operation.channels) {
       mappedPairs.emplace(rank, plan.ranks[rank].memoryChannels[channel].peer);

@@ -32,14 +32,13 @@ Memory::Memory(const Trial& trial, History& history)
     for (Cells& cells : buffers) cells.try_emplace(0);
   }
   const auto& sites = trial.program.sites;
-  // The plan's op is that of its last reduction into a caller's buffer, or else of its last one into scratch.
-  bool reachesCaller = false;
+  // The plan's op is that of its first reduction into a caller's buffer, or else of its last one into scratch.
   for (const Site& site : sites) {
     if (!reduces(site.operation->code)) continue;
     const bool reaches = std::ranges::any_of(
         site.operation->destinations, [](const Operand& target) { return target.buffer != BufferKind::Scratch; });
-    if (reaches || !reachesCaller) reduction_ = site.operation->reduction;
-    reachesCaller = reachesCaller || reaches;
+    reduction_ = site.operation->reduction;
+    if (reaches) break;
   }
 }
 
