@@ -17,7 +17,7 @@ namespace execution {
 enum class Exposure : uint8_t {
   Private,     ///< Used where it lies.
   Mapped,      ///< Peers load or store it: used where it lies if that is in a window, and else staged.
-  Registered,  ///< A proxy or a switch reaches it: always staged.
+  Registered,  ///< A proxy or a switch reaches it, or the plan would spoil it: always staged.
 };
 
 /// A call has two regions, the input and the output. In place, the first holds both.
