@@ -98,7 +98,9 @@ class Mail {
     const auto& envelope = *reinterpret_cast<const Envelope*>(fabric_.mail + slot(partner, round_));
     const Watch watch = lane_.scope().watch(lane_.ranks() + fabric_.partners[partner].rank);
     const auto observe = [&] { return Observation{WaitKind::Mail, watch.peer}; };
-    uint64_t graceEnd = arch::nanoseconds() + GraceNanoseconds;
+    // The grace is itself a wait, and so must end before a short deadline.
+    const uint64_t timeout = atomicLoad(&watch.state->timeoutNanoseconds, memoryOrderRelaxed);
+    uint64_t graceEnd = arch::nanoseconds() + smaller(GraceNanoseconds, timeout / 4 * 3);
     bool arrived = false;
     const auto poll = [&] {
       arrived = atomicLoad(&envelope.round, memoryOrderAcquire) == round_ + 1;
