@@ -179,7 +179,11 @@ std::vector<RegisteredMemory> Communicator::allGatherMemory(const RegisteredMemo
   exchangeWithAll(
       *impl_->bootstrap, peers, [&] { return mine.serialize(); },
       [&](int rank, const Bytes& bytes) {
-        memories[rank] = rank == ownRank ? mine : RegisteredMemory::deserialize(bytes);
+        try {
+          memories[rank] = rank == ownRank ? mine : RegisteredMemory::deserialize(bytes);
+        } catch (const Error& error) {
+          throw Error(fmt::format("the memory of rank {}: {}", rank, error.what()), error.getErrorCode());
+        }
       });
   return memories;
 }
