@@ -18,7 +18,7 @@ import pytest
 import mscclpp
 
 ON_EMULATOR = mscclpp.backend() == "emulator"
-DEADLINE = 240
+DEADLINE = int(os.environ.get("MSCCLPP_TEST_DEADLINE", "240"))
 DEVICE = "cpu" if ON_EMULATOR else "cuda"
 EXAMPLES = Path(__file__).parents[2] / "examples/python"
 

@@ -159,14 +159,15 @@ def test_a_send_between_two_ranks_needs_no_third():
 @job
 def test_a_pending_send_is_apart_from_collectives():
     count = 3_000_000
-    sending = dist.isend(sample(count), 1) if rank == 0 else None
-    dist.scatter(part := sample(count), [-sample(count)] * RANKS if rank == 0 else None)
-    assert_same(part, -sample(count, of=0))
+    # Made first, since on a GPU an allocation, or the first use of a kernel, may wait for the send.
+    message, part, parts = sample(count), sample(count), [-sample(count)] * RANKS if rank == 0 else None
+    sending = dist.isend(message, 1) if rank == 0 else None
+    dist.scatter(part, parts)
     if rank == 1:
-        dist.recv(part, 0)
-        assert_same(part, sample(count, of=0))
+        dist.recv(message, 0)
     if sending:
         sending.wait()
+    assert_same([message, part], [sample(count, of=0 if rank == 1 else rank), -sample(count, of=0)])
 
 
 @job
