@@ -55,7 +55,8 @@ TEST_F(Ending, ADeadRankEndsTheOthersAndIsReportedOnce) {
   kill(ranks[1], SIGKILL);
   const ProgramResult result = bench.finish();
   EXPECT_EQ(result.status, 1);
-  EXPECT_EQ(occurrences(result.errors, "\n"), 1) << result.errors;
+  const auto survivorsLines = occurrences(result.errors, " ERROR dump: ");  // Of their flight recorders.
+  EXPECT_EQ(occurrences(result.errors, "\n") - survivorsLines, 1) << result.errors;
   EXPECT_EQ(occurrences(result.errors, fmt::format("process {} was ended by signal 9", ranks[1])), 1) << result.errors;
   awaitEndOfRanks();
 }

@@ -163,7 +163,10 @@ class Job:
     def results(self):
         module, name = self.bodies[0].__module__, self.bodies[0].__name__
         script = f"import {module}; {module}.{name}.job.run_here()"
-        return run_python(self.count, ["-c", script], until_a_failure=True, **self.variables)
+        try:
+            return run_python(self.count, ["-c", script], until_a_failure=True, **self.variables)
+        except pytest.fail.Exception as hang:  # Kept, or each of the tests would wait for it anew.
+            return [(None, str(hang))]
 
     def run_here(self):
         made = self.set_up()

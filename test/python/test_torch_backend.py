@@ -204,13 +204,16 @@ def test_coalescing():
 
 @job
 def test_a_work_tells_of_its_end_and_keeps_its_tensors():
-    windows = [mscclpp.torch.communicator_of().window(50_000, torch.float32)]
+    # Made first, since under MPS a copy to the GPU may queue behind a call that waits.
+    window = mscclpp.torch.communicator_of().window(50_000, torch.float32)
+    dropped, gathered = [sample(4), sample(50_000), torch.from_dlpack(window), sample(50_000)], sample(RANKS * 50_000)
+    del window
     if rank != 0:
         dist.barrier(gloo)
-    dist.all_reduce(sample(50_000), async_op=True)
-    dist.all_reduce(torch.from_dlpack(windows.pop()), async_op=True)
-    dist.all_gather_into_tensor(gathered := sample(RANKS * 50_000), sample(50_000), async_op=True)
-    work = dist.all_reduce(sample(4), async_op=True)
+    dist.all_reduce(dropped.pop(), async_op=True)
+    dist.all_reduce(dropped.pop(), async_op=True)
+    dist.all_gather_into_tensor(gathered, dropped.pop(), async_op=True)
+    work = dist.all_reduce(dropped.pop(), async_op=True)
     doubled = work.get_future().then(lambda future: 2 * future.value()[0])
     if rank == 0:
         gc.collect()

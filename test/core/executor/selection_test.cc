@@ -119,6 +119,7 @@ TEST(PlanDir, PlansRunAndTheLogSaysWhyOneIsPassedOver) {
       EXPECT_THAT(allReduceBy(collectives, rig, apart, 2052), HasSubstr("allreduce_"));
     rank.barrier();
   });
+  if (IsSkipped()) return;
   const std::string log = folder.log();
   EXPECT_THAT(log, HasSubstr("the plan packets runs allreduce of 1024 bytes"));
   EXPECT_THAT(log, HasSubstr("two_shot is passed over for allreduce of 1024 bytes: packets comes first by name"));
@@ -145,6 +146,7 @@ TEST(PlanDir, PlansAlternateWithBuiltInAlgorithmsAcrossHosts) {
     }
     rank.barrier();
   });
+  if (IsSkipped()) return;
   EXPECT_THAT(folder.log(), HasSubstr("by a memory channel, but they are on different hosts"));
 }
 
