@@ -86,7 +86,7 @@ class Handle {
 
   /// Collective set-up, which an interrupt ends by aborting the communicator.
   template <typename Work>
-  auto setUp(Work work) const {
+  auto setUp(const Work& work) const {
     const Shared comm = get();
     return runInterruptibly(comm->device(), [comm, work] { return work(*comm); }, [&] { comm->abort(); });
   }
@@ -141,10 +141,9 @@ std::array<std::vector<int>, 3> rollCall(const Handle& self) {
 
 /// Whether the mark was reached within `seconds`. An interrupt aborts the communicator.
 bool reaches(const Handle& self, const StreamMark& mark, double seconds) {
-  const Shared comm = self.get();
   const auto start = Clock::now();
   const auto isOver = [&] { return mark.isReached() || Clock::now() - start > std::chrono::duration<double>(seconds); };
-  waitInterruptibly([&] { return endsSoon(isOver); }, [&] { comm->abort(); });
+  waitInterruptibly([&] { return endsSoon(isOver); }, [comm = self.get()] { comm->abort(); });
   return mark.isReached();
 }
 

@@ -58,7 +58,7 @@ void FaultMonitor::check() const {
   if (hostError_) throw Error(*hostError_);
   // A peer that fails after an abort here only echoes it.
   const FaultRecord* record = findFault();
-  if (record != nullptr && (!abortedFirst_ || record->status != WaitStatus::PeerFailed)) {
+  if (record != nullptr && (!abortedFirst_ || (!record->relayed && record->status != WaitStatus::PeerFailed))) {
     const Error error = toError(*record, names_, findHostCause());
     std::string text = error.what();
     for (const auto& explain : explainers_) {

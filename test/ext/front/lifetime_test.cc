@@ -68,6 +68,11 @@ TEST(LifetimeSanitized, AnObjectIsReleasedAfterEarlierCallsThoughLaterOnesRun) {
   });
 }
 
+void expectRankZeroToHaveEnded(const Collectives& comm, bool aborts) {
+  expectError([&] { comm.checkError(); }, comm.rank() == 0 ? ErrorCode::Aborted : ErrorCode::RemoteError,
+              {"rank 0", aborts ? "aborted" : "destroyed"});
+}
+
 TEST(LifetimeSanitized, AReplayAfterTheEndDoesNothingAndFailsThePeers) {
   runRanks(2, [](Rank& rank) {
     for (const bool aborts : {false, true}) {
@@ -85,10 +90,7 @@ TEST(LifetimeSanitized, AReplayAfterTheEndDoesNothingAndFailsThePeers) {
         if (rank.rank() == 0) delay(stream);
         graph.launch(stream);
         MSCCLPP_CUDATHROW(cudaStreamSynchronize(stream));
-        if (comm) {
-          expectError([&] { comm->checkError(); }, rank.rank() == 0 ? ErrorCode::Aborted : ErrorCode::RemoteError,
-                      {"rank 0", aborts ? "aborted" : "destroyed"});
-        }
+        if (comm) expectRankZeroToHaveEnded(*comm, aborts);
         EXPECT_TRUE(output.all(0)) << algorithm;
         rank.barrier();
       }
