@@ -54,20 +54,22 @@ void FaultMonitor::add(std::shared_ptr<const DeviceFaults> device) {
 }
 
 void FaultMonitor::check() const {
+  constexpr const char* Aborted = "the communicator was aborted on this rank";
   const std::lock_guard lock(mutex_);
   if (hostError_) throw Error(*hostError_);
   // A peer that fails after an abort here only echoes it.
   const FaultRecord* record = findFault();
-  if (record != nullptr && (!abortedFirst_ || (!record->relayed && record->status != WaitStatus::PeerFailed))) {
+  if (record != nullptr && (!abortedFirst_ || record->status != WaitStatus::PeerFailed)) {
     const Error error = toError(*record, names_, findHostCause());
     std::string text = error.what();
     for (const auto& explain : explainers_) {
       const std::string cause = record->status == WaitStatus::TimedOut ? explain() : "";
       if (!cause.empty()) text += "; " + cause;
     }
+    if (abortedFirst_ && record->relayed) throw Error(Aborted + ("; then " + text), ErrorCode::Aborted);
     throw Error(text, error.getErrorCode());
   }
-  if (aborted_) throw Error("the communicator was aborted on this rank", ErrorCode::Aborted);
+  if (aborted_) throw Error(Aborted, ErrorCode::Aborted);
 }
 
 bool FaultMonitor::failed() const noexcept {
