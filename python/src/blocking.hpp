@@ -39,7 +39,7 @@ inline constexpr std::chrono::milliseconds SignalInterval{20};
 /// Calls `waitBriefly()` without the GIL until it returns true. If a signal handler raises in between, calls `cancel()`
 /// and passes that exception on.
 template <typename WaitBriefly, typename Cancel>
-void waitInterruptibly(WaitBriefly waitBriefly, Cancel cancel) {
+void waitInterruptibly(WaitBriefly waitBriefly, const Cancel& cancel) {
   while (true) {
     {
       const WithoutGil released;
@@ -65,7 +65,7 @@ inline int currentDeviceIfAny() {
 /// Runs set-up that blocks on another thread, with `device` current. An interrupt leaves that thread behind, so `work`
 /// must own all that it uses.
 template <typename Work, typename Cancel>
-auto runInterruptibly(int device, Work work, Cancel cancel) {
+auto runInterruptibly(int device, Work work, const Cancel& cancel) {
   std::packaged_task<decltype(work())()> task([device, work = std::move(work)] {
     const CudaDeviceGuard onDevice(device);
     return work();
