@@ -5,11 +5,13 @@ No test has a barrier on the host between a producer and its consumer.
 """
 
 import operator
+import os
+import signal
 import threading
 import time
 
 import pytest
-from ranks import DEVICE, ON_EMULATOR, Job, needs, on_ranks
+from ranks import DEVICE, ON_EMULATOR, Job, needs, on_ranks, run_python
 
 import mscclpp
 
@@ -131,6 +133,23 @@ def test_an_access_outside_the_window_is_a_fault_and_writes_nothing(parent):
         assert not shared.any()
     with pytest.raises(TypeError, match="window must come from"):
         mt.handle(shared)
+
+
+def wait_for_a_rank_that_dies():
+    comm = set_up()
+    flags, signals = window(comm, 2, torch.int64)
+    comm.barrier()
+    comm.synchronize()
+    if comm.rank == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    expect_a_failed_wait(comm, flags, signals, "rank 1 has died", mscclpp.ErrorCode.RemoteError)
+
+
+def test_a_wait_ends_when_its_peer_dies():
+    # The death of one MPS client leaves the others in an undefined state.
+    script = "import os; os.environ.pop('CUDA_MPS_PIPE_DIRECTORY', 0); import test_triton as t"
+    results = run_python(2, ["-c", f"{script}; t.wait_for_a_rank_that_dies()"], **job.variables)
+    assert [status for status, _ in results] == [0, -signal.SIGKILL], results
 
 
 @on_ranks(1)

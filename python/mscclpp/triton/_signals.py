@@ -8,6 +8,7 @@ a program whose wait has succeeded sees all that the signalling program had writ
 import triton.language as tl
 
 from ._arch import agree_on_highest, jit, load_acquire, nanoseconds, store_release
+from ._census import answer_census
 from ._faults import ABORTED, TIMED_OUT, abort_flag_of, adopt_fault, alarm_of, constant, record_fault, timeout_of
 from ._windows import fault_state, locate, rank, spare_words
 
@@ -87,6 +88,7 @@ def wait_until(
                 next_host_look = now + _NANOSECONDS_PER_HOST_LOOK
                 aborted = agree_on_highest(spare_words(window) + 1, abort_flag_of(state).to(tl.int64))
                 status = tl.where(aborted != 0, ABORTED, status)
+                answer_census(state, _KIND_SIGNAL, peer, operand, seen, started)
             alarm = alarm_of(state)
             if alarm != 0:
                 adopt_fault(state, alarm)
