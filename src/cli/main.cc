@@ -119,6 +119,7 @@ void addStress(CLI::App& app, Action& action) {
   addHosts(stress, arguments->hosts);
   stress.add_option("--max-bytes", arguments->maxBytes, "The largest buffer; most are under 16 KiB")
       ->capture_default_str();
+  stress.add_flag("--no-graphs", arguments->avoidsGraphs, "Capture nothing, since the driver keeps memory for graphs");
   addLoad(stress, arguments->libraries);
   stress.footer("Under torchrun, mpirun or srun, each process joins the launcher's job as one rank.");
   bindAction(stress, action, runStress, arguments);

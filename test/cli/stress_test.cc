@@ -50,6 +50,13 @@ TEST_F(Stress, ARunMixesEveryKindOfCallAndShowsItsProgress) {
   EXPECT_EQ(occurrences(result.errors, "#] 100%  300 calls"), 1) << result.errors;
 }
 
+TEST_F(Stress, CanLeaveOutGraphsAndSaysSoInTheCommandThatRepeatsIt) {
+  expectOutput(stress("--seed 7 --ranks 2 --calls 300 --max-bytes 16K --no-graphs"), 0,
+               {" 0 in graphs", "no wrong bit"});
+  const ProgramResult found = withFault("tail", "--seed 1 --calls 5000 --no-graphs");
+  EXPECT_EQ(occurrences(lineOf(found, "Repeat:"), " --no-graphs"), 1) << found.output;
+}
+
 TEST_F(Stress, RunsAcrossHosts) {
   expectOutput(runCommand("stress --seed 8 --ranks 3 --hosts 2 --calls 60 --max-bytes 32K --ranks-as processes"), 0,
                {"of 2 hosts", "no wrong bit"});

@@ -132,7 +132,8 @@ class Ordeal {
       const Stage stage{.communicators = {&lasting_, &passing},
                         .arenas = {plain_.data(), shared_.data()},
                         .maxBytes = settings_.maxBytes,
-                        .streams = static_cast<int>(streams_.size())};
+                        .streams = static_cast<int>(streams_.size()),
+                        .capturesGraphs = settings_.capturesGraphs};
       while (tally_.calls() < goal && fault_.empty()) runRound(stage, goal - tally_.calls());
     }
     bootstrap_->barrier();

@@ -16,6 +16,7 @@ struct OrdealSettings {
   int64_t calls;
   int hosts;
   size_t maxBytes;
+  bool capturesGraphs;
 };
 
 /// Collective. Rank 0 reports.

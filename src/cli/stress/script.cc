@@ -37,7 +37,7 @@ class Playwright {
   Script draw(int64_t mostCalls) && {
     script_.poisonsScratch = shared_.percent(30);
     script_.shakesEmulator = shared_.percent(15);
-    const bool hasGraphs = shared_.percent(50);
+    const bool hasGraphs = shared_.percent(50) && stage_.capturesGraphs;
     if (hasGraphs) script_.passes = static_cast<int>(std::min<int64_t>(shared_.between(2, 3), mostCalls));
     const auto calls = static_cast<size_t>(std::min(CallsInScript, mostCalls / script_.passes));
     while (script_.calls.size() < calls) addStep(calls - script_.calls.size(), hasGraphs);

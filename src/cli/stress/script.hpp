@@ -59,6 +59,7 @@ struct Stage {
   std::array<char*, 2> arenas;                ///< The second is a window of both.
   size_t maxBytes;
   int streams;
+  bool capturesGraphs;
 
   static constexpr size_t arenaBytes(size_t maxBytes) { return 3 * maxBytes + (size_t{256} << 10U); }
 };

@@ -40,6 +40,7 @@ std::string repeatingCommand(const StressArguments& arguments, const OrdealSetti
   std::string command = fmt::format("{} stress --seed {} --ranks {} --calls {} --max-bytes {}", ProgramName,
                                     settings.seed, ranks, settings.calls, settings.maxBytes);
   if (settings.hosts != 1) command += fmt::format(" --hosts {}", settings.hosts);
+  if (!settings.capturesGraphs) command += " --no-graphs";
   if (arguments.job.kind)
     command += arguments.job.kind == RankKind::Threads ? " --ranks-as threads" : " --ranks-as processes";
   for (const std::string& library : arguments.libraries) command += " --load " + quoteForShell(library);
@@ -50,7 +51,7 @@ std::string repeatingCommand(const StressArguments& arguments, const OrdealSetti
 
 ExitStatus runStress(const StressArguments& arguments) {
   const OrdealSettings proposed{readSeed(arguments.seed), arguments.calls, arguments.hosts,
-                                parseSize(arguments.maxBytes)};
+                                parseSize(arguments.maxBytes), !arguments.avoidsGraphs};
   if (proposed.maxBytes == 0 || proposed.maxBytes > LargestStressBytes) {
     refuse(fmt::format("--max-bytes must be from 1 B to {}, not {}", formatSize(LargestStressBytes),
                        formatSize(proposed.maxBytes)));

@@ -18,6 +18,7 @@ struct StressArguments {
   int64_t calls = OnEmulator ? 1000 : 10'000;
   int hosts = 1;  ///< To pretend.
   std::string maxBytes = OnEmulator ? "256K" : "8M";
+  bool avoidsGraphs = false;
   std::vector<std::string> libraries;
 };
 
