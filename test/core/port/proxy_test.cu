@@ -372,6 +372,33 @@ TEST(ProxyService, ATimeoutNamesAProxyThatNeverRanOrThatCudaBlocked) {
   });
 }
 
+__global__ void flushLate(Port port, uint64_t nanoseconds, WaitStatus* status) {
+  const uint64_t due = arch::nanoseconds() + nanoseconds;
+  while (arch::nanoseconds() < due) arch::pause();
+  *status = port.putWithSignalAndFlush(64, 0, 8);
+}
+
+__global__ void setOnFirstUse(uint32_t* word) { *word = 1; }
+
+// Processes load kernels lazily, and a load may wait for the kernel that waits for the proxy's copy.
+TEST(ProxyService, AKernelsFirstLaunchHoldsItUpOnlyWithAnErrorThatSaysSo) {
+  const auto body = [](Rank& rank) {
+    PortEnd end(rank, 64);
+    const DeviceArray<uint32_t> word(1);
+    end.communicator.context()->setTimeout(OnEmulator ? 60 : 1.5);
+    end.service.startProxy(true);
+    launch(flushLate, {1, 1, 0, rank.stream()}, end.handle, 100'000'000, end.status.data());
+    runAlone(rank, setOnFirstUse, 1, 1, word.data());
+    EXPECT_EQ(word.read()[0], 1U);
+    if (end.status.read()[0] == WaitStatus::Ok) {
+      EXPECT_NO_THROW(end.checkError());
+    } else {
+      expectError([&] { end.checkError(); }, ErrorCode::Timeout, {"proxy was held up", "CUDA_MODULE_LOADING"});
+    }
+  };
+  runRanks(1, body, {.mode = RankMode::Processes});
+}
+
 TEST(HostSemaphore, AWaitEndsAtTheDeadlineAndTellsThePeer) {
   runRanks(2, [](Rank& rank) {
     ConnectedEnd end(rank, 64);

@@ -101,6 +101,23 @@ TEST(Numerics, EveryPatternOfTheNarrowFloatsIsReducedAndMoved) {
   });
 }
 
+// The emulator has a switch, whose sums have an order of their own.
+TEST(Numerics, ASumRepeatsItsBitsHoweverOftenItRunsAndCommunicatorsAreMade) {
+  runRanks(8, [](Rank& rank) {
+    CallCase sum{.count = 1000, .type = BFloat16};
+    sum.element = [](int owner, size_t index) { return sampleElement(BFloat16, 7, index, owner, 8); };
+    Member first(rank, rank.bootstrap(), {});
+    const auto repeat = [&](Member& member, int times) {
+      for (int time = 0; time < times; ++time) member.checker.add(sum);
+      member.checker.check();
+    };
+    repeat(first, 200);
+    Member second(rank, rank.bootstrap(), {});
+    repeat(second, 10);
+    repeat(first, 10);
+  });
+}
+
 TEST(Numerics, ARowHasTheSameBitsAtAnySizePositionAndAlgorithm) {
   runRanks(4, [](Rank& rank) {
     Member member(rank);
