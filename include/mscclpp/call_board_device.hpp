@@ -118,7 +118,12 @@ class CallScope {
   /// Waits until every rank is known to have entered the same call. For kernels that must know before they start, such
   /// as those that touch peers' own buffers. All threads of a block call it, and get the same answer.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE bool allEntered() const {
-    return __syncthreads_and(static_cast<int>(mayPublish() && checkDigests(threadIdx.x, blockDim.x))) != 0;
+    return __syncthreads_and(static_cast<int>(someEntered())) != 0;
+  }
+
+  /// This thread's share of allEntered(), for a block that has a barrier of its own.
+  [[nodiscard]] MSCCLPP_UNSTABLE MSCCLPP_DEVICE_INLINE bool someEntered() const {
+    return mayPublish() && checkDigests(threadIdx.x, blockDim.x);
   }
 
   /// A block barrier. After it the grid's last block has seen that all ranks have entered the call, or has failed.

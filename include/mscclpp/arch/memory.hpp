@@ -42,6 +42,21 @@ MSCCLPP_DEVICE_INLINE void store(void* address, const V& value) {
   *static_cast<V*>(address) = value;
 }
 
+/// An ordinary load of 16 bits of global memory if it `isWanted`, and else 0. It never becomes a branch, which would
+/// keep it from being in flight with others.
+MSCCLPP_DEVICE_INLINE uint32_t loadHalfIf(bool isWanted, const void* address) {
+#if defined(__CUDACC__)
+  uint32_t half = 0;
+  asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %2, 0; @wanted ld.global.u16 %0, [%1]; }"
+               : "+r"(half)
+               : "l"(__cvta_generic_to_global(address)), "r"(static_cast<uint32_t>(isWanted))
+               : "memory");
+  return half;
+#else
+  return isWanted ? load<uint16_t>(address) : 0;
+#endif
+}
+
 /// An ordinary load of global memory that another block or GPU wrote and that is read once: it skips L1.
 MSCCLPP_DEVICE_INLINE uint4 loadOnce(const void* address) {
 #if defined(__CUDACC__)

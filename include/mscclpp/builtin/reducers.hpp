@@ -13,14 +13,12 @@
 
 #include <mscclpp/arch/memory.hpp>
 #include <mscclpp/builtin/formats.hpp>
+#include <mscclpp/builtin/warps.hpp>
 #include <mscclpp/collective_call.hpp>
 
 #if defined(MSCCLPP_DEVICE_COMPILE)
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
-
-/// How many ranks' vectors a thread loads before it uses the first.
-inline constexpr int FullBatch = 8;
 
 /// The run-time half of any reducer.
 struct ReduceRule {

@@ -38,6 +38,40 @@ MSCCLPP_DEVICE_INLINE uint32_t reduceWholeRows(const Reducer& reducer, uint32_t 
   return whole;
 }
 
+/// As reduceRows(), in the fewest instructions, where fillsOneBatch(). The sources that there are not come last, as
+/// neutral terms. If it `MayRehearse`, there may also be none at all; see withRehearsal().
+template <bool MayRehearse = false, typename Reducer, typename SourceOf, typename Emit>
+MSCCLPP_DEVICE_INLINE void reduceOneBatch(const Reducer& reducer, int sources, uint32_t bytes, SourceOf sourceOf,
+                                          Emit emit) {
+  MSCCLPP_NO_UNROLL
+  for (uint32_t at = threadIdx.x * VectorBytes; at < bytes; at += blockDim.x * VectorBytes) {
+    uint4 vectors[FullBatch];
+    MSCCLPP_UNROLL
+    for (int index = 0; index < FullBatch; ++index) {
+      vectors[index] = Reducer::neutral();
+      if ((!MayRehearse && index <= FullBatch / 2) || index < sources)
+        vectors[index] = arch::loadOnce(sourceOf(index) + at);
+    }
+    auto partial = reducer.start();
+    reducer.fold(partial, vectors, FullBatch);
+    emit(at, reducer.finish(partial));
+  }
+}
+
+/// Stores a vector at `offset` of each of the first `count` `targetOf(index)`, up to a batch.
+template <typename TargetOf>
+MSCCLPP_DEVICE_INLINE void storeToBatch(int count, TargetOf targetOf, uint64_t offset, uint4 value) {
+  char* targets[FullBatch] = {};
+  MSCCLPP_UNROLL
+  for (int index = 0; index < FullBatch; ++index) {
+    if (index < count) targets[index] = targetOf(index);
+  }
+  MSCCLPP_UNROLL
+  for (int index = 0; index < FullBatch; ++index) {
+    if (index < count) arch::storeStreaming(targets[index] + offset, value);
+  }
+}
+
 /// The bytes from `done` on, a row at a time.
 template <int Batch, typename Reducer, typename SourceOf, typename Emit>
 MSCCLPP_DEVICE_INLINE void reduceSingleRows(const Reducer& reducer, int sources, uint32_t done, uint32_t bytes,
@@ -60,6 +94,18 @@ MSCCLPP_DEVICE_INLINE void reduceSingleRows(const Reducer& reducer, int sources,
   }
 }
 
+/// As reduceRows(), for a reducer that unrolls and more than `Width` / 2 sources, up to `Width`.
+template <int Width, typename Reducer, typename SourceOf, typename Emit>
+MSCCLPP_DEVICE_INLINE void reduceRowsOfUpTo(const Reducer& reducer, int sources, uint32_t bytes, SourceOf sourceOf,
+                                            Emit emit) {
+  if constexpr (Width == FullBatch) {
+    reduceOneBatch(reducer, sources, bytes, sourceOf, emit);
+  } else {
+    const uint32_t done = sources == Width ? reduceWholeRows<Width>(reducer, bytes, sourceOf, emit) : 0;
+    reduceSingleRows<Width>(reducer, sources, done, bytes, sourceOf, emit);
+  }
+}
+
 /// Reduces the vectors that hold the first `bytes` at each `sourceOf(rank)`, and hands each result to `emit` with its
 /// offset. The thread that emits a vector is the one that loaded it, so a source may be overwritten in place. A thread
 /// keeps a full batch of loads in flight: with few ranks, by taking several rows at once.
@@ -70,7 +116,7 @@ MSCCLPP_DEVICE_INLINE void reduceRows(const Reducer& reducer, int ranks, uint32_
   } else {
     uint32_t done = 0;
     if constexpr (Reducer::Unrolls) {
-      if (ranks == 8) done = reduceWholeRows<8>(reducer, bytes, sourceOf, emit);
+      if (fillsOneBatch(ranks)) return reduceOneBatch(reducer, ranks, bytes, sourceOf, emit);
       if (ranks == 4) done = reduceWholeRows<4>(reducer, bytes, sourceOf, emit);
       if (ranks == 2) done = reduceWholeRows<2>(reducer, bytes, sourceOf, emit);
     }

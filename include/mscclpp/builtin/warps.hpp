@@ -13,6 +13,13 @@ inline constexpr uint32_t VectorBytes = 16;
 /// What a warp moves with one instruction.
 inline constexpr uint32_t RowBytes = WarpThreads * VectorBytes;
 
+/// How many ranks' vectors a thread loads before it uses the first.
+inline constexpr int FullBatch = 8;
+
+MSCCLPP_HOST_DEVICE_INLINE constexpr bool fillsOneBatch(int ranks) {
+  return ranks > FullBatch / 2 && ranks <= FullBatch;
+}
+
 template <typename T>
 MSCCLPP_HOST_DEVICE_INLINE constexpr T divideUp(T value, std::common_type_t<T> divisor) {
   return (value + divisor - 1) / divisor;

@@ -54,8 +54,7 @@ void startCounters(const Team& team, uint64_t firstCall) {
   const auto signExtended = static_cast<uint64_t>(static_cast<int64_t>(firstCall << 16U) >> 16);
   const auto start = detail::LaunchCounter::startingAt(firstCall);
   const auto blocks = static_cast<uint32_t>(start.shares);
-  ScratchHeader header{.packetRounds = start, .blocks = {blocks, blocks}};
-  std::ranges::fill(header.departures, Departures{start.shares});
+  const ScratchHeader header{.packetRounds = start, .directRounds = start, .blocks = {blocks, blocks}};
   gpuMemcpy(reinterpret_cast<ScratchHeader*>(team.own), &header, 1, cudaMemcpyHostToDevice);
   const std::vector signals((team.layout.packetsOffset - ScratchLayout::SignalsOffset) / sizeof(uint64_t),
                             signExtended);
@@ -97,7 +96,8 @@ Workspace::Workspace(Communicator& comm, const CollectivesOptions& options)
     prepareNorm(*comm.context(), ranks());
     loadSharedLaunchKernel();
     loadLeanKernels(ranks());
-    overlapsLaunches_ = builtInKernelsCanOverlap();
+    loadAlignedReductions(ranks());
+    if (builtInKernelsCanOverlap()) launcher_.allowOverlap();
   });
   if (!spansHosts() && SwitchScratch::isWanted(settings_)) SwitchScratch::of(comm, settings_, device_);
   if (rank() != 0) return;

@@ -11,6 +11,7 @@
 #include "ext/collectives/device/team.hpp"
 #include "ext/collectives/hosts/hierarchy.hpp"
 #include "ext/collectives/hosts/remote_transfers.hpp"
+#include "ext/collectives/launcher.hpp"
 #include "ext/collectives/settings.hpp"
 #include "ext/collectives/transfers/transfer_scratch.hpp"
 
@@ -54,8 +55,7 @@ class Workspace {
   }
   [[nodiscard]] const TransferScratch& transfers() const { return *transfers_; }
 
-  /// Whether built-in kernels may start before the kernel before them has ended.
-  [[nodiscard]] bool overlapsLaunches() const { return overlapsLaunches_; }
+  [[nodiscard]] const Launcher& launcher() const { return launcher_; }
 
   [[nodiscard]] bool spansHosts() const { return topology_->hosts() > 1; }
   [[nodiscard]] bool usesRdma() const {
@@ -87,7 +87,7 @@ class Workspace {
 
   std::shared_ptr<const Topology> topology_;
   int device_ = 0;
-  bool overlapsLaunches_ = false;
+  Launcher launcher_;
   Settings settings_;
   Team team_;
   std::shared_ptr<CallBoard> board_;

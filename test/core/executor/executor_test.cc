@@ -303,6 +303,39 @@ TEST(Executor, AKernelOutlastsItsPuts) {
       2);
 }
 
+// From 5 to 8 ranks, float sums between two meetings take a kernel of their own.
+TEST(ExecutorSanitized, ADirectProgramTakesAnyPointerAndSizeBetweenInterpretedCalls) {
+  constexpr int Ranks = 5;
+  constexpr size_t Bytes = size_t{Ranks} * 2064;
+  const auto fromItsOwnerOn = [](const Pen& /*self*/, int chunk) {
+    Terms terms;
+    for (int distance = 0; distance < Ranks; ++distance) terms.push_back({(chunk + distance) % Ranks, chunk});
+    return terms;
+  };
+  runOnRig(Ranks, [&](Rank&, Rig& rig) {
+    for (const bool inWindow : {false, true}) {
+      if (inWindow) rig.openWindow();
+      for (const bool inPlace : {false, true}) {
+        Sketch sketch = twoShotSketch(Ranks, inPlace);
+        sketch.fields = Grain4;
+        const ExecutionPlan plan = sketch.plan();
+        const auto check = [&](DataType type, size_t bytes, size_t skew) {
+          rig.check(plan, {.bytes = bytes,
+                           .type = type,
+                           .skew = skew,
+                           .launches = 1,
+                           .outputChunks = Ranks,
+                           .expectation = fromItsOwnerOn});
+        };
+        check(DataType::BFloat16, Bytes, 0);
+        check(DataType::Int32, Bytes, 0);
+        for (const size_t skew : {4, 48}) check(DataType::Float32, Bytes, skew);
+        for (const size_t bytes : {0, Ranks * 12}) check(DataType::Float32, bytes, 0);
+      }
+    }
+  });
+}
+
 TEST(ExecutorSanitized, OrdersWindowsStagingPacketsAndPorts) {
   runOnRig(2, [](Rank&, Rig& rig) {
     for (const Sketch& sketch : {twoShotSketch(2), packetSketch(2), portSketch(2)}) {

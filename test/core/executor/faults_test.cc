@@ -142,18 +142,22 @@ TEST(ExecutorFaults, AStuckPlanTimesOutAndPublishesNothing) {
 }
 
 TEST(ExecutorFaults, ARankThatStaysAwayIsNamed) {
-  runRanks(3, [](Rank& rank) {
-    Rig rig(rank);
-    const ExecutionPlan plan = twoShotSketch(3).plan();
-    rig.check(plan, {.bytes = 96, .launches = 1});
-    rig.comm->context()->setTimeout(0.3);
-    rank.barrier();
-    if (rank.rank() != 2) {
-      rig.execute(plan, {.bytes = 96});
-      expectError([&] { rig.settle(); }, ErrorCode::Timeout, {"rank 2, which never entered the call"});
-    }
-    rank.barrier();
-  });
+  for (const int ranks : {3, 5}) {  // On 5, the program is a direct one.
+    runRanks(ranks, [&](Rank& rank) {
+      Rig rig(rank);
+      const ExecutionPlan plan = twoShotSketch(ranks).plan();
+      const Trial trial{.bytes = size_t{32} * ranks, .type = DataType::Float32};
+      rig.execute(plan, trial);
+      rig.settle();
+      rig.comm->context()->setTimeout(0.3);
+      rank.barrier();
+      if (rank.rank() != 2) {
+        rig.execute(plan, trial);
+        expectError([&] { rig.settle(); }, ErrorCode::Timeout, {"rank 2, which never entered the call"});
+      }
+      rank.barrier();
+    });
+  }
 }
 
 }  // namespace

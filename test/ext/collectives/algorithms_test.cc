@@ -83,6 +83,53 @@ TEST(SanitizedLeanKernels, TakeWholeAndRaggedTilesAndBothTogether) {
   });
 }
 
+// A rank's kernel depends on its own buffers. A reduce-scatter's slices may share a vector, which in place nobody may
+// read while its other half is written, and the root of a reduce owns no slice.
+TEST(SanitizedStagedKernels, TakeSlicesThatStartOrEndWithinAVector) {
+  runRanks(5, [](Rank& rank) {
+    forEachWorld(rank, {2, 4, 5}, [&](const std::shared_ptr<Bootstrap>& bootstrap) {
+      const int ranks = bootstrap->getNranks();
+      Member member(rank, bootstrap, tinyScratch(ranks));
+      int turn = 0;
+      for (const Collective collective : {Collective::ReduceScatter, Collective::AllReduce, Collective::Reduce}) {
+        for (const size_t part : {3, 9, 1023, 5001}) {
+          for (const int shiftedRank : {-1, 1}) {
+            ++turn;
+            member.checker.add({.collective = collective,
+                                .algorithm = toString(collective) + "_staged",
+                                .count = collective == Collective::ReduceScatter ? part : part * ranks - 2,
+                                .type = DataType::BFloat16,
+                                .root = collective == Collective::Reduce ? turn % ranks : 0,
+                                .inPlace = turn % 3 == 0,
+                                .shiftedRank = shiftedRank});
+          }
+        }
+      }
+      member.checker.check();
+    });
+  });
+}
+
+// With four warps or more, one of them runs through the work without touching memory while the others wait for peers.
+TEST(SanitizedZeroCopyRehearsal, LeavesTheBuffersAloneUntilALateRankHasCome) {
+  runRanks(5, [](Rank& rank) {
+    Member member(rank);
+    member.algorithmsWithWindow();
+    for (const Collective collective : {Collective::AllReduce, Collective::ReduceScatter, Collective::AllGather}) {
+      for (const int shiftedRank : {-1, 2}) {
+        member.checker.add({.collective = collective,
+                            .algorithm = toString(collective) + "_zero_copy",
+                            .count = collective == Collective::AllReduce ? 5120U : 1024U,
+                            .shape = {2, 4 * WarpThreads},
+                            .inPlace = true,
+                            .shiftedRank = shiftedRank,
+                            .lateRank = 3});
+      }
+    }
+    member.checker.check();
+  });
+}
+
 TEST(EveryAlgorithm, RunsOnSixteenRanks) {
   if (!OnEmulator) GTEST_SKIP() << "only the emulator runs this many ranks on any machine";
   forceEveryAlgorithm({11, 16}, [](CallChecker& checker, const CallCase& algorithm, int ranks) {

@@ -29,7 +29,7 @@ Formulas formulasFor(double hosts, double local, double size) {
         {"allreduce_zero_copy", {2 * others, 4}},
         {"reduce_one_shot", {peers * size * Packet, 1}},
         {"reduce_two_shot", {2 * others * Packet, 2}},
-        {"reduce_staged", {2 * others, 4}},
+        {"reduce_staged", {local >= 4 ? size : 2 * others, 4}},
         {"reducescatter_low_latency", {others * Packet, 1}},
         {"reducescatter_staged", {others, 1}},
         {"reducescatter_zero_copy", {others, 4}},

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 // Collectives between users' kernels whose launches overlap with theirs. On the emulator nothing overlaps.
+#include <array>
 #include <chrono>
 #include <mscclpp/arch/spin.hpp>
 #include <mscclpp/overlap.hpp>
@@ -73,6 +74,53 @@ TEST(OverlappingLaunches, KeepTheStreamsOrderAndLeaveRoomForALateRank) {
       rank.barrier();
     }
   });
+}
+
+// Rank 0's calls on two communicators wait for rank 1 with a block on every multiprocessor. The kernel of a send and a
+// receive, which wants far more shared memory than theirs, must start beside them.
+TEST(OverlappingLaunches, AKernelStartsBesideWaitingBlocksThatCoverTheGpu) {
+  const auto body = [](Rank& rank) {
+    constexpr size_t Count = 4 * KiB;
+    cudaDeviceProp device{};
+    MSCCLPP_CUDATHROW(cudaGetDeviceProperties(&device, rank.device()));
+    const int blocks = OnEmulator ? 2 : device.multiProcessorCount / 2;
+    const std::array streams{CudaStreamWithFlags(cudaStreamNonBlocking), CudaStreamWithFlags(cudaStreamNonBlocking)};
+    std::array covering{Collectives(rank.bootstrap(), {.maxBlocks = blocks}),
+                        Collectives(rank.bootstrap(), {.maxBlocks = blocks})};
+    Collectives third(rank.bootstrap(), {.timeoutSeconds = OnEmulator ? 60.0 : 5.0});
+    const GpuBuffer<float> floats(3 * Count);
+    const std::vector<float> ones(floats.nelems(), 1);
+    gpuMemcpy(floats.data(), ones.data(), ones.size(), cudaMemcpyHostToDevice);
+    const auto cover = [&] {
+      for (size_t index = 0; index < covering.size(); ++index) {
+        float* data = floats.data() + index * Count;
+        const LaunchShape shape{blocks, OnEmulator ? 64 : 512};
+        covering.at(index).run(
+            {Collective::AllReduce, data, data, Count, DataType::Float32, Sum, 0, streams.at(index), shape},
+            "allreduce_staged");
+      }
+    };
+    rank.barrier();
+
+    if (rank.rank() == 0) cover();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    rank.barrier();
+    float* message = floats.data() + 2 * Count;
+    if (rank.rank() == 0) {
+      third.send(message, 1, DataType::Float32, 1, rank.stream());
+    } else {
+      third.recv(message, 1, DataType::Float32, 0, rank.stream());
+    }
+    third.synchronize(rank.stream());
+    if (rank.rank() == 1) cover();
+    for (size_t index = 0; index < covering.size(); ++index) covering.at(index).synchronize(streams.at(index));
+    rank.barrier();
+
+    std::vector<float> sums(2 * Count);
+    gpuMemcpy(sums.data(), floats.data(), sums.size(), cudaMemcpyDeviceToHost);
+    EXPECT_EQ(sums, std::vector<float>(2 * Count, 2));
+  };
+  runRanks(2, body, {.mode = RankMode::Threads, .shareDevice = true});
 }
 
 }  // namespace

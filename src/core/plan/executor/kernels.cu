@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <climits>
+#include <mscclpp/detail/prepare_kernel.hpp>
 #include <mscclpp/gpu_utils.hpp>
 #include <mscclpp/overlap.hpp>
 
+#include "core/plan/executor/direct_run.hpp"
 #include "core/plan/executor/interpreter.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -16,10 +18,10 @@ constexpr uint32_t StagingThreads = OnEmulator ? 32 : 256;
 constexpr uint64_t MostStagingBlocks = OnEmulator ? 1 : 256;
 constexpr uint64_t BytesPerStagingBlock = 16 << 10;
 
-template <typename Reducer>
-__global__ void __launch_bounds__(MaxThreads, 1) interpretPlan(const __grid_constant__ PlanLaunch launch) {
+template <typename Run>
+__global__ void __launch_bounds__(MaxThreads, 1) runPlan(const __grid_constant__ PlanLaunch launch) {
   __shared__ BlockMemory memory;
-  Interpreter<Reducer> interpreter(launch, memory);
+  Run block(launch, memory);
   const detail::Overlap overlap(launch.ticket.ranks, launch.isShort, launch.header->blocks,
                                 [&](uint32_t rank) -> detail::BlockCounts& {
                                   return reinterpret_cast<ArenaHeader*>(launch.arenas[rank].data)->blocks;
@@ -28,8 +30,8 @@ __global__ void __launch_bounds__(MaxThreads, 1) interpretPlan(const __grid_cons
   const CallScope call(
       launch.ticket, [&] { number = launch.header->launches.read(); },
       [&] { overlap.admitIfAllRun(launch.ticket.ranks); });
-  interpreter.run(call, number);
-  call.finish(interpreter.sawAllEnter());
+  block.run(call, number);
+  call.finish(block.sawAllEnter());
   launch.header->launches.advance();
 }
 
@@ -45,22 +47,26 @@ __global__ void __launch_bounds__(StagingThreads, 4) stageBuffer(const __grid_co
   copyChanged(job.copy, [&](uint4 part) { return reducer.prepare(part); });
 }
 
+template <typename Reducer>
+auto kernelFor(bool isDirect) {
+  if constexpr (Reducer::Unrolls) {
+    if (isDirect) return runPlan<DirectRun<Reducer>>;
+  }
+  return runPlan<Interpreter<Reducer>>;
+}
+
 template <typename Visit>
 void forEachInterpreter(Visit visit) {
   builtin::forEachReducer([&]<typename Reducer>(builtin::ReducerTag<Reducer>) {
-    visit(reinterpret_cast<const void*>(interpretPlan<Reducer>));
+    for (const bool isDirect : {false, true}) visit(reinterpret_cast<const void*>(kernelFor<Reducer>(isDirect)));
   });
 }
 
 }  // namespace
 
 void loadKernels() {
-  const auto load = [](const void* kernel) {
-    cudaFuncAttributes attributes{};
-    MSCCLPP_CUDATHROW(cudaFuncGetAttributes(&attributes, kernel));
-  };
-  forEachInterpreter(load);
-  load(reinterpret_cast<const void*>(stageBuffer));
+  forEachInterpreter(detail::prepareKernel);
+  detail::prepareKernel(reinterpret_cast<const void*>(stageBuffer));
 }
 
 int blocksPerMultiprocessor(int threads) {
@@ -73,15 +79,15 @@ int blocksPerMultiprocessor(int threads) {
   return fewest;
 }
 
-bool interpreterCanOverlap() { return canOverlap(interpretPlan<builtin::AnyReducer>); }
+bool interpreterCanOverlap() { return canOverlap(kernelFor<builtin::AnyReducer>(false)); }
 
 void launchPlan(const PlanLaunch& arguments, LaunchShape shape, cudaStream_t stream, bool overlaps) {
   const LaunchConfig config{dim3(shape.blocks), dim3(shape.threads), 0, stream};
   builtin::withReducer(arguments.type, arguments.op, [&]<typename Reducer>(builtin::ReducerTag<Reducer>) {
     if (overlaps) {
-      launchOverlapped(interpretPlan<Reducer>, config, arguments);
+      launchOverlapped(kernelFor<Reducer>(arguments.isDirect), config, arguments);
     } else {
-      launch(interpretPlan<Reducer>, config, arguments);
+      launch(kernelFor<Reducer>(arguments.isDirect), config, arguments);
     }
   });
 }

@@ -129,11 +129,12 @@ class LoadedPlan::Launch {
     return instance_.throughSwitch.cells && isFloat && op == ReduceOp::Sum && bits % builtin::VectorBytes == 0;
   }
 
+  [[nodiscard]] uint64_t largerBytes() const { return chunk_ * std::max(plan_.inputChunks, plan_.outputChunks); }
+
   /// A proxy's copies may need multiprocessors too, so a plan with ports lets no kernel in beside it.
   [[nodiscard]] bool isShort() const {
     constexpr uint64_t MostBytes = 2 << 20;
-    return owner_.needs_.portChannels == 0 && owner_.hasPeerAtomics_ &&
-           chunk_ * std::max(plan_.inputChunks, plan_.outputChunks) <= MostBytes;
+    return owner_.needs_.portChannels == 0 && owner_.hasPeerAtomics_ && largerBytes() <= MostBytes;
   }
 
   [[nodiscard]] PlanLaunch describe() const {
@@ -155,12 +156,14 @@ class LoadedPlan::Launch {
         .blocks = owner_.needs_.blocks,
         .extra = agreed_ ^ agreed_ >> detail::CallDigest::PayloadBits};
     const ArenaLayout& layout = instance_.arena.layout();
+    const bool usesSwitch = instance_.throughSwitch.cells != nullptr;
     PlanLaunch launch{.ticket = owner_.board_->ticket(summary),
                       .geometry = plan::geometryOf(plan_, chunk_),
                       .program = program.cells.get(),
                       .firstPageCells = program.firstPageCells,
-                      .usesSwitch = instance_.throughSwitch.cells != nullptr,
+                      .usesSwitch = usesSwitch,
                       .isShort = isShort(),
+                      .isDirect = program.isDirect && !usesSwitch && largerBytes() <= INT32_MAX,
                       .type = type,
                       .op = op,
                       .header = reinterpret_cast<ArenaHeader*>(arena_),
@@ -233,7 +236,7 @@ const LoadedPlan::Instance& LoadedPlan::instanceFor(Communicator& comm, SizeClas
       const Program program = compile({*plan_, needs_, *topology, instance.arena, channels, usesSwitch});
       const GpuBuffer<CellSource> cells(program.cells.size());
       gpuMemcpy(cells.data(), program.cells.data(), program.cells.size(), cudaMemcpyHostToDevice);
-      return LoadedProgram{cells.memory(), program.firstPageCells, program.blocks};
+      return LoadedProgram{cells.memory(), program.firstPageCells, program.blocks, program.isDirect};
     };
     instance.plain = load(false);
     if (!needs_.switchGroups.empty()) instance.throughSwitch = load(true);

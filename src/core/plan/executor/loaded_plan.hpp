@@ -30,6 +30,7 @@ class LoadedPlan {
     std::shared_ptr<CellSource> cells;
     uint32_t firstPageCells = 0;
     int blocks = 0;
+    bool isDirect = false;
   };
 
   struct Instance {

@@ -2,6 +2,9 @@
 #include "core/plan/executor/pages.hpp"
 
 #include <algorithm>
+#include <array>
+#include <mscclpp/builtin/warps.hpp>
+#include <span>
 #include <utility>
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -14,6 +17,25 @@ static_assert(1 + MostReducedOperands + TurnCells <= PageCells && 1 + 3 * MostEn
 static_assert(2 + 2 * MaxRanksPerHost + TurnCells <= PageCells);
 
 CellSource referenceTo(size_t page) { return {{.value = page, .opcode = Opcode::Page}}; }
+
+bool isDirectReduction(std::span<const CellSource> instruction) {
+  const Cell& step = instruction.front().cell;
+  const auto targets = instruction.subspan(1 + step.sources);
+  return builtin::fillsOneBatch(step.sources) && targets.size() <= builtin::FullBatch &&
+         std::ranges::all_of(targets, [](const CellSource& target) { return target.cell.place < Place::Scratch; });
+}
+
+bool isDirectBlock(std::span<const CellSource> page, bool isFirst) {
+  constexpr std::array Steps{Opcode::Announce, Opcode::Enter, Opcode::Reduce,
+                             Opcode::Signal,   Opcode::Wait,  Opcode::End};
+  for (const Opcode opcode : std::span(Steps).subspan(isFirst ? 0 : 1)) {
+    const Cell& step = page.front().cell;
+    if (step.opcode != opcode) return false;
+    if (opcode == Opcode::Reduce && !isDirectReduction(page.first(1 + step.operands))) return false;
+    page = page.subspan(1 + step.operands);
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -68,9 +90,10 @@ void Pages::beginBranch() {
 }
 
 Program Pages::finish() {
-  Program program{.blocks = static_cast<int>(firstPages_.size())};
+  Program program{.blocks = static_cast<int>(firstPages_.size()), .isDirect = true};
   for (const size_t page : firstPages_) {
     program.firstPageCells = std::max(program.firstPageCells, static_cast<uint32_t>(pages_[page].size()));
+    program.isDirect &= isDirectBlock(pages_[page], page == 0);
   }
   std::vector<uint64_t> starts;
   uint64_t end = uint64_t{program.firstPageCells} * firstPages_.size();

@@ -16,6 +16,9 @@ struct Program {
   Cells cells;
   uint32_t firstPageCells = 0;
   int blocks = 0;
+  /// Whether every block is Enter, Reduce, Signal and Wait, with an Announce before the first block's. Each Reduce has
+  /// one batch of sources and at most one of targets, which lie in the users' buffers.
+  bool isDirect = false;
 };
 
 class Pages {

@@ -2,6 +2,7 @@
 // What all built-in algorithms share on the host: their workspace, the checks of a call, and the launch.
 #pragma once
 
+#include <mscclpp/detail/prepare_kernel.hpp>
 #include <mscclpp/overlap.hpp>
 
 #include "ext/collectives/cost_model.hpp"
@@ -19,18 +20,12 @@ template <typename Job>
 void launchUnder(const CallTicket& ticket, void (*kernel)(KernelArguments<Job>), const Workspace& workspace,
                  LaunchShape shape, cudaStream_t stream, const Job& job) {
   const LaunchConfig config{dim3(shape.blocks), dim3(shape.threads), 0, stream};
-  const KernelArguments<Job> arguments{ticket, job, workspace.team()};
-  if (workspace.overlapsLaunches()) {
-    launchOverlapped(kernel, config, arguments);
-  } else {
-    launch(kernel, config, arguments);
-  }
+  workspace.launcher()(kernel, config, KernelArguments<Job>{ticket, job, workspace.team()});
 }
 
 template <typename Job>
 void loadKernel(void (*kernel)(KernelArguments<Job>)) {
-  cudaFuncAttributes attributes{};
-  MSCCLPP_CUDATHROW(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
+  detail::prepareKernel(reinterpret_cast<const void*>(kernel));
 }
 
 /// The warps of the largest grid that is chosen unasked.

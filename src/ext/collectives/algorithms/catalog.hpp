@@ -21,5 +21,8 @@ std::vector<std::shared_ptr<BuiltInAlgorithm>> makeBuiltInAlgorithms();
 void addCompatibleNames(AlgorithmCollection& collection);
 bool isCompatibleName(const Algorithm& algorithm);
 
+/// Loads the staged reductions' kernels for aligned buffers, which depend on the number of ranks.
+void loadAlignedReductions(int ranks);
+
 }  // namespace builtin
 MSCCLPP_NAMESPACE_END

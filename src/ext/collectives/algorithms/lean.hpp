@@ -10,11 +10,15 @@ namespace builtin {
 struct LeanJob;
 using LeanKernel = void (*)(KernelArguments<LeanJob>);
 
-/// The kernel for an allreduce or reduce-scatter, or null. It depends only on what all ranks have in common.
-LeanKernel leanReductionFor(const CollectiveCall& call, int ranks);
+/// Whether there is one for an allreduce or reduce-scatter. It depends only on what all ranks have in common.
+bool hasLeanReduction(const CollectiveCall& call, int ranks);
 
 /// The same for an allgather or all-to-all.
-LeanKernel leanExchangeFor(const CollectiveCall& call, int ranks);
+bool hasLeanExchange(const CollectiveCall& call, int ranks);
+
+/// The one that suits this rank's buffers. All send the same packets.
+LeanKernel leanReductionFor(const LeanJob& job);
+LeanKernel leanExchangeFor(const LeanJob& job);
 
 /// What each of their loops over `tiles` adds to a call's flights, beyond its first turn.
 double leanHopsForTurns(const Workspace& workspace, uint32_t tiles);

@@ -45,10 +45,11 @@ class LowLatencyExchange : public BuiltInAlgorithm {
     const double bytes = (workspace.ranks() - 1) * static_cast<double>(exchange.partBytes);
     const double packets = bytes * RowBytes / WideTileBytes;
     const uint32_t tiles = LowLatency::of(call, workspace.ranks()).tiles;
-    if (leanExchangeFor(call, workspace.ranks()) != nullptr) {
+    if (hasLeanExchange(call, workspace.ranks())) {
+      const double loaded = exchange.inputStride != 0 ? bytes : static_cast<double>(exchange.partBytes);
       return {.packetHops = 1 + leanHopsForTurns(workspace, tiles),
               .linkBytes = packets,
-              .packetBytes = 2 * (bytes + packets),
+              .packetBytes = loaded + bytes + 2 * packets,
               .linkHops = 1};
     }
     const double directions = exchange.senders == exchange.receivers ? 2 : 1;
@@ -61,9 +62,9 @@ class LowLatencyExchange : public BuiltInAlgorithm {
 
   void enqueue(const Workspace& workspace, const CollectiveCall& call) const override {
     const auto job = LowLatency::of(call, workspace.ranks());
-    if (const LeanKernel lean = leanExchangeFor(call, workspace.ranks())) {
-      launchKernel(lean, workspace, call, leanShapeFor(workspace, call, job.tiles),
-                   leanJobOf(job.exchange, workspace.ranks()));
+    if (hasLeanExchange(call, workspace.ranks())) {
+      const LeanJob lean = leanJobOf(job.exchange, workspace.ranks());
+      launchKernel(leanExchangeFor(lean), workspace, call, leanShapeFor(workspace, call, job.tiles), lean);
       return;
     }
     launchKernel(lowLatencyExchange, workspace, call, shapeFor(workspace, call, job.needs(workspace.ranks()).warps),

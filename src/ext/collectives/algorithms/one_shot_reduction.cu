@@ -21,9 +21,9 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
 }
 
 /// The general kernel is the shorter one, but takes one tile at a time. Only two ranks send enough in one shot to mind.
-LeanKernel leanKernelFor(const Workspace& workspace, const CollectiveCall& call, const OneShot& job) {
+bool isLean(const Workspace& workspace, const CollectiveCall& call, const OneShot& job) {
   const bool isLong = job.tiles > mostWarps(workspace) / 4 * 3;
-  return workspace.ranks() == 2 && isLong ? leanReductionFor(call, workspace.ranks()) : nullptr;
+  return workspace.ranks() == 2 && isLong && hasLeanReduction(call, workspace.ranks());
 }
 
 class OneShotReduction : public BuiltInAlgorithm {
@@ -46,20 +46,19 @@ class OneShotReduction : public BuiltInAlgorithm {
     const double received = (workspace.ranks() - 1) * bytes * RowBytes / tileBytesFor(sizeOf(call.type));
     const double sent = call.collective == Collective::Reduce ? 0 : received;
     const auto job = OneShot::of(call, workspace.ranks());
-    const bool isLean = leanKernelFor(workspace, call, job) != nullptr;
-    return {
-        .packetHops = 1 + (isLean ? 2 * leanHopsForTurns(workspace, job.tiles) : hopsForTurns(workspace, job.tiles)),
-        .linkBytes = received,
-        .packetBytes = 2 * bytes + sent + received,
-        .linkHops = 1};
+    return {.packetHops = 1 + (isLean(workspace, call, job) ? 2 * leanHopsForTurns(workspace, job.tiles)
+                                                            : hopsForTurns(workspace, job.tiles)),
+            .linkBytes = received,
+            .packetBytes = 2 * bytes + sent + received,
+            .linkHops = 1};
   }
 
   void enqueue(const Workspace& workspace, const CollectiveCall& call) const override {
     const auto job = OneShot::of(call, workspace.ranks());
     const LaunchShape shape = shapeFor(workspace, call, job.needs(workspace.ranks()).warps);
-    if (const LeanKernel lean = leanKernelFor(workspace, call, job)) {
-      launchKernel(lean, workspace, call, shape,
-                   LeanJob::of({job.input, 0, job.bytes}, {job.output, 0, job.bytes}, job.bytes, job.rule));
+    if (isLean(workspace, call, job)) {
+      const auto lean = LeanJob::of({job.input, 0, job.bytes}, {job.output, 0, job.bytes}, job.bytes, job.rule);
+      launchKernel(leanReductionFor(lean), workspace, call, shape, lean);
       return;
     }
     withReducer(call.type, call.op, [&]<typename Reducer>(ReducerTag<Reducer>) {

@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
   for (uint64_t step = 0;; ++step) {
     if (step < job.chunking.steps) offer(job, lane, job.chunking.offset(step));
     if (step > 0) collect(job, lane, job.chunking.offset(step - 1));
-    if (step == job.chunking.steps || !lane.meet()) break;
+    if (step == job.chunking.steps || !lane.meetSoundly()) break;
   }
   lane.finish();
 }

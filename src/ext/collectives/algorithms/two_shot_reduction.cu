@@ -33,6 +33,11 @@ LeanJob leanJobOf(const TwoShot& job) {
   return lean;
 }
 
+/// Not for a message so short that more slices than the last are cut short.
+bool isLean(const TwoShot& job, const CollectiveCall& call) {
+  return job.slices.bytes >= (job.rule.ranks - 1) * job.slices.sliceBytes && hasLeanReduction(call, job.rule.ranks);
+}
+
 int shotsOf(Collective collective) { return collective == Collective::ReduceScatter ? 1 : 2; }
 
 class TwoShotReduction : public BuiltInAlgorithm {
@@ -58,9 +63,8 @@ class TwoShotReduction : public BuiltInAlgorithm {
     const auto bytes = static_cast<double>(messageBytes(call, workspace.ranks()));
     const double sent = shots * (ranks - 1) / ranks * bytes * RowBytes / tileBytesFor(sizeOf(call.type));
     const auto job = TwoShot::of(call, workspace.ranks());
-    const bool isLean = leanReductionFor(call, workspace.ranks()) != nullptr;
-    return {.packetHops = isLean ? shots * (1 + leanHopsForTurns(workspace, job.tiles))
-                                 : shots + hopsForTurns(workspace, job.tiles),
+    return {.packetHops = isLean(job, call) ? shots * (1 + leanHopsForTurns(workspace, job.tiles))
+                                            : shots + hopsForTurns(workspace, job.tiles),
             .linkBytes = sent,
             .packetBytes = shots * bytes + 2 * sent,
             .linkHops = shots};
@@ -68,8 +72,9 @@ class TwoShotReduction : public BuiltInAlgorithm {
 
   void enqueue(const Workspace& workspace, const CollectiveCall& call) const override {
     const auto job = TwoShot::of(call, workspace.ranks());
-    if (const LeanKernel lean = leanReductionFor(call, workspace.ranks())) {
-      launchKernel(lean, workspace, call, leanShapeFor(workspace, call, job.tiles), leanJobOf(job));
+    if (isLean(job, call)) {
+      const LeanJob lean = leanJobOf(job);
+      launchKernel(leanReductionFor(lean), workspace, call, leanShapeFor(workspace, call, job.tiles), lean);
       return;
     }
     const LaunchShape shape = shapeFor(workspace, call, job.needs(workspace.ranks()).warps);

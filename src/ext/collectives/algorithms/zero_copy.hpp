@@ -17,7 +17,7 @@ class ZeroCopyAlgorithm : public BuiltInAlgorithm {
   static constexpr uint32_t LargestChunk = OnEmulator ? 4096 : 128 << 10;
 
   /// What an offer and a departure cost, in meetings of a Lane.
-  static constexpr double Meetings = 1.7;
+  static constexpr double Meetings = 1.5;
 
   struct Located {
     Placement placement;

@@ -14,44 +14,48 @@ struct DirectExchange {
   Chunking chunking;
 };
 
-/// Loads each vector of an allgather's part once, for all receivers.
-MSCCLPP_DEVICE_INLINE void spread(const PeerBuffers& buffers, int rank, int receivers, int ranks, const char* source,
-                                  uint64_t offset, uint32_t bytes) {
+/// Loads each vector of an allgather's part once, for all receivers. See withRehearsal() for `counts`.
+MSCCLPP_DEVICE_INLINE void spread(const DirectExchange& job, const PeerBuffers& buffers, int rank, int ranks,
+                                  bool counts) {
   constexpr uint32_t InFlight = 4;
+  const Exchange& exchange = job.exchange;
+  const int receivers = !counts ? 0 : exchange.copiesOwnPart(rank) ? ranks : ranks - 1;
+  const uint64_t end =
+      counts ? exchange.partBytes : smaller(exchange.partBytes, job.chunking.offset(0) + RehearsedBytes);
   const uint32_t stride = blockDim.x * VectorBytes;
   MSCCLPP_NO_UNROLL
-  for (uint32_t first = threadIdx.x * VectorBytes; first < bytes; first += InFlight * stride) {
-    uint4 vectors[InFlight] = {};
-    MSCCLPP_UNROLL
-    for (uint32_t index = 0; index < InFlight; ++index) {
-      if (const uint32_t at = first + index * stride; at < bytes) vectors[index] = arch::loadOnce(source + at);
-    }
-    MSCCLPP_UNROLL
-    for (uint32_t index = 0; index < InFlight; ++index) {
-      if (const uint32_t at = first + index * stride; at < bytes) {
-        buffers.storeToPeers(rank, receivers, ranks, offset + at, vectors[index]);
+  for (uint64_t offset = job.chunking.offset(0); offset < end;
+       offset += uint64_t{gridDim.x} * job.chunking.chunkBytes) {
+    const auto bytes = static_cast<uint32_t>(smaller(end - offset, job.chunking.chunkBytes));
+    const uint64_t place = rank * exchange.outputStride + offset;
+    MSCCLPP_NO_UNROLL
+    for (uint32_t first = threadIdx.x * VectorBytes; first < bytes; first += InFlight * stride) {
+      uint4 vectors[InFlight] = {};
+      MSCCLPP_UNROLL
+      for (uint32_t index = 0; index < InFlight; ++index) {
+        const uint32_t at = first + index * stride;
+        if (counts && at < bytes) vectors[index] = arch::loadOnce(exchange.input + offset + at);
+      }
+      MSCCLPP_NO_UNROLL
+      for (uint32_t at = first; at < smaller(bytes, first + InFlight * stride); at += stride) {
+        buffers.storeToFewPeers(receivers, place + at, vectors[0]);
+        if (ranks > FullBatch) buffers.storeToPeers(receivers, place + at, vectors[0], FullBatch);
+        MSCCLPP_UNROLL
+        for (uint32_t index = 1; index < InFlight; ++index) vectors[index - 1] = vectors[index];
       }
     }
   }
 }
 
-MSCCLPP_DEVICE_INLINE void pushParts(const DirectExchange& job, const PeerBuffers& buffers, int rank, int ranks,
-                                     bool aligned) {
+MSCCLPP_DEVICE_INLINE void pushParts(const DirectExchange& job, const PeerBuffers& buffers, int rank, int ranks) {
   const Exchange& exchange = job.exchange;
-  const int receivers = exchange.copiesOwnPart(rank) ? ranks : ranks - 1;
-  const uint64_t place = rank * exchange.outputStride;
-  const bool spreads = aligned && exchange.inputStride == 0 && exchange.partBytes % VectorBytes == 0;
   MSCCLPP_NO_UNROLL
   for (uint64_t step = 0; step < job.chunking.steps; ++step) {
     const uint64_t offset = job.chunking.offset(step);
     const auto bytes = static_cast<uint32_t>(bytesWithin(exchange.partBytes, offset, job.chunking.chunkBytes));
-    if (spreads) {
-      spread(buffers, rank, receivers, ranks, exchange.input + offset, place + offset, bytes);
-      continue;
-    }
-    Lane::unstage(receivers, job.chunking.chunkBytes, [&](int nth) {
-      const int receiver = nthPeer(rank, ranks, nth);
-      return Move{buffers.outputs[receiver] + place + offset, exchange.inputFor(receiver) + offset, bytes};
+    Lane::unstage(exchange.copiesOwnPart(rank) ? ranks : ranks - 1, job.chunking.chunkBytes, [&](int nth) {
+      return Move{buffers.outputs[nth] + rank * exchange.outputStride + offset,
+                  exchange.inputFor(nthPeer(rank, ranks, nth)) + offset, bytes};
     });
   }
 }
@@ -59,12 +63,13 @@ MSCCLPP_DEVICE_INLINE void pushParts(const DirectExchange& job, const PeerBuffer
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     zeroCopyExchange(const __grid_constant__ KernelArguments<DirectExchange> arguments) {
   __shared__ PeerBuffers buffers;
-  const DirectRound round(arguments.ticket, arguments.team, arguments.job.chunking.isShort());
-  bool aligned = false;
-  if (round.open(arguments.job.placement, 0, buffers, aligned)) {
-    pushParts(arguments.job, buffers, round.rank(), round.ranks(), aligned);
-    round.close();
-  }
+  DirectRound round(arguments.ticket, arguments.team, arguments.job.placement, buffers,
+                    arguments.job.chunking.isShort());
+  const DirectExchange& job = arguments.job;
+  round.run(
+      0, job.exchange.inputStride == 0 && job.exchange.partBytes % VectorBytes == 0,
+      [&](bool counts) { spread(job, buffers, round.rank(), round.ranks(), counts); },
+      [&](bool /*aligned*/) { pushParts(job, buffers, round.rank(), round.ranks()); });
   round.finish();
 }
 

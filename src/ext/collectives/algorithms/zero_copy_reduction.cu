@@ -24,8 +24,7 @@ struct DirectReduction {
 /// This rank's slice, in every buffer that it is read from or written to.
 class Slice {
  public:
-  MSCCLPP_DEVICE_INLINE Slice(const DirectReduction& job, const PeerBuffers& buffers, int rank)
-      : job_(job), buffers_(buffers), rank_(rank) {}
+  MSCCLPP_DEVICE_INLINE Slice(const DirectReduction& job, const PeerBuffers& buffers) : job_(job), buffers_(buffers) {}
 
   [[nodiscard]] MSCCLPP_DEVICE_INLINE const char* source(int rank) const {
     return buffers_.inputs[rank] + job_.sliceOffset;
@@ -33,34 +32,33 @@ class Slice {
 
   template <typename Visit>
   MSCCLPP_DEVICE_INLINE void forEachTarget(Visit visit) const {
-    if (!job_.toEveryone) return visit(buffers_.outputs[rank_]);
+    if (!job_.toEveryone) return visit(ownOutput());
     MSCCLPP_NO_UNROLL
-    for (int nth = 0; nth < job_.rule.ranks; ++nth) {
-      visit(buffers_.outputs[nthPeer(rank_, job_.rule.ranks, nth)] + job_.sliceOffset);
-    }
+    for (int nth = 0; nth < job_.rule.ranks; ++nth) visit(buffers_.outputs[nth] + job_.sliceOffset);
   }
 
   /// The same in a few more instructions, for the stores that most bytes take.
   MSCCLPP_DEVICE_INLINE void store(uint64_t offset, uint4 value) const {
     if (job_.toEveryone) {
-      buffers_.storeToPeers(rank_, job_.rule.ranks, job_.rule.ranks, job_.sliceOffset + offset, value);
+      buffers_.storeToPeers(job_.rule.ranks, job_.sliceOffset + offset, value);
     } else {
-      arch::storeStreaming(buffers_.outputs[rank_] + offset, value);
+      arch::storeStreaming(ownOutput() + offset, value);
     }
   }
 
  private:
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE char* ownOutput() const { return buffers_.outputs[job_.rule.ranks - 1]; }
+
   const DirectReduction& job_;
   const PeerBuffers& buffers_;
-  int rank_;
 };
 
 /// For bytes that are not whole aligned vectors in every buffer.
 template <typename Reducer>
-MSCCLPP_DEVICE_NOINLINE void reduceTiles(const DirectReduction& job, const PeerBuffers& buffers, int rank,
-                                         uint64_t offset, uint32_t bytes) {
+MSCCLPP_DEVICE_NOINLINE void reduceTiles(const DirectReduction& job, const PeerBuffers& buffers, uint64_t offset,
+                                         uint32_t bytes) {
   const Reducer reducer(job.rule, buffers.scalars);
-  const Slice slice(job, buffers, rank);
+  const Slice slice(job, buffers);
   constexpr int Batch = 4;
   MSCCLPP_NO_UNROLL
   for (uint32_t tile = warpInBlock(); tile * job.tileBytes < bytes; tile += warpsInBlock()) {
@@ -81,9 +79,9 @@ MSCCLPP_DEVICE_NOINLINE void reduceTiles(const DirectReduction& job, const PeerB
 }
 
 template <typename Reducer>
-MSCCLPP_DEVICE_INLINE void reduceSlice(const DirectReduction& job, const PeerBuffers& buffers, int rank, bool aligned) {
+MSCCLPP_DEVICE_INLINE void reduceSlice(const DirectReduction& job, const PeerBuffers& buffers, bool aligned) {
   const Reducer reducer(job.rule, buffers.scalars);
-  const Slice slice(job, buffers, rank);
+  const Slice slice(job, buffers);
   const uint64_t whole = aligned ? job.sliceBytes / VectorBytes * VectorBytes : 0;
   const auto bytesOf = [&](uint64_t end, uint64_t offset) {
     return static_cast<uint32_t>(bytesWithin(end, offset, job.chunking.chunkBytes));
@@ -102,22 +100,50 @@ MSCCLPP_DEVICE_INLINE void reduceSlice(const DirectReduction& job, const PeerBuf
   for (offset = aligned ? offset - smaller(offset - job.chunking.offset(0), stride) : offset; offset < job.sliceBytes;
        offset += stride) {
     const uint32_t done = bytesOf(whole, offset);
-    reduceTiles<Reducer>(job, buffers, rank, offset + done, bytesOf(job.sliceBytes, offset) - done);
+    reduceTiles<Reducer>(job, buffers, offset + done, bytesOf(job.sliceBytes, offset) - done);
   }
 }
 
+/// The same for the usual call, with no jump over code for others. See withRehearsal() for `counts`.
 template <typename Reducer>
+MSCCLPP_DEVICE_INLINE void reduceUsualSlice(const DirectReduction& job, const PeerBuffers& buffers, bool counts) {
+  if constexpr (Reducer::Unrolls) {
+    const int sources = counts ? job.rule.ranks : 0;
+    const uint64_t end = counts ? job.sliceBytes : smaller(job.sliceBytes, job.chunking.offset(0) + RehearsedBytes);
+    MSCCLPP_NO_UNROLL
+    for (uint64_t offset = job.chunking.offset(0); offset < end;
+         offset += uint64_t{gridDim.x} * job.chunking.chunkBytes) {
+      const uint64_t start = job.sliceOffset + offset;
+      reduceOneBatch<true>(
+          Reducer(job.rule), sources, static_cast<uint32_t>(smaller(end - offset, job.chunking.chunkBytes)),
+          [&](int peer) { return buffers.inputs[peer] + start; },
+          [&](uint32_t at, uint4 value) {
+            if (job.toEveryone) return buffers.storeToFewPeers(sources, start + at, value);
+            if (counts) arch::storeStreaming(buffers.outputs[job.rule.ranks - 1] + offset + at, value);
+          });
+    }
+  }
+}
+
+/// In the usual call the slice is whole vectors, the ranks fill one batch, and the reducer unrolls.
+template <typename Reducer, bool IsUsual>
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     zeroCopyReduction(const __grid_constant__ KernelArguments<DirectReduction> arguments) {
   const DirectReduction& job = arguments.job;
   __shared__ PeerBuffers buffers;
-  const DirectRound round(arguments.ticket, arguments.team, job.chunking.isShort());
-  bool aligned = false;
-  if (round.open(job.placement, job.rule.loadScalar(), buffers, aligned)) {
-    reduceSlice<Reducer>(job, buffers, round.rank(), aligned && job.sliceOffset % VectorBytes == 0);
-    round.close();
-  }
+  DirectRound round(arguments.ticket, arguments.team, job.placement, buffers, job.chunking.isShort());
+  round.run(
+      std::is_same_v<Reducer, AnyReducer> ? job.rule.loadScalar() : 0, IsUsual,
+      [&](bool counts) { reduceUsualSlice<Reducer>(job, buffers, counts); },
+      [&](bool aligned) {
+        reduceSlice<Reducer>(job, buffers, !IsUsual && aligned && job.sliceOffset % VectorBytes == 0);
+      });
   round.finish();
+}
+
+template <typename Reducer>
+auto zeroCopyKernel(bool isUsual) {
+  return isUsual ? zeroCopyReduction<Reducer, Reducer::Unrolls> : zeroCopyReduction<Reducer, false>;
 }
 
 class ZeroCopyReduction : public ZeroCopyAlgorithm {
@@ -125,7 +151,9 @@ class ZeroCopyReduction : public ZeroCopyAlgorithm {
   explicit ZeroCopyReduction(Collective collective) : ZeroCopyAlgorithm(collective) {}
 
   void loadKernels() const override {
-    forEachReducer([]<typename Reducer>(ReducerTag<Reducer>) { loadKernel(zeroCopyReduction<Reducer>); });
+    forEachReducer([]<typename Reducer>(ReducerTag<Reducer>) {
+      for (const bool isUsual : {false, true}) loadKernel(zeroCopyKernel<Reducer>(isUsual));
+    });
   }
 
  private:
@@ -134,9 +162,12 @@ class ZeroCopyReduction : public ZeroCopyAlgorithm {
     const auto bytes = static_cast<double>(messageBytes(call, workspace.ranks()));
     const double written = call.collective == Collective::AllReduce ? bytes : bytes / ranks;
     const double crossings = call.collective == Collective::AllReduce ? 2 : 1;
+    // Slices that start within a vector are read in small parts.
+    const bool isSkewed =
+        call.collective == Collective::ReduceScatter && call.count * sizeOf(call.type) % VectorBytes != 0;
     return {.meetings = Meetings,
             .linkBytes = crossings * (ranks - 1) / ranks * bytes,
-            .stagedBytes = bytes + written,
+            .stagedBytes = (isSkewed ? 4 : 1) * (bytes + written),
             .linkHops = 4};
   }
 
@@ -144,15 +175,18 @@ class ZeroCopyReduction : public ZeroCopyAlgorithm {
     const auto slices = SlicedReduction::of(call, workspace.ranks());
     const LaunchShape shape = stagedShapeFor(workspace, call, slices.bytes);
     const Located located = locate(workspace, call);
+    const uint64_t start = workspace.rank() * slices.sliceBytes;
+    const uint64_t bytes = slices.bytesOf(workspace.rank());
     const DirectReduction job{.placement = located.placement,
                               .chunking = Chunking::of(slices.sliceBytes, shape.blocks, LargestChunk),
-                              .sliceOffset = workspace.rank() * slices.sliceBytes,
-                              .sliceBytes = slices.bytesOf(workspace.rank()),
+                              .sliceOffset = start,
+                              .sliceBytes = bytes,
                               .toEveryone = slices.receivers == Everyone,
                               .tileBytes = tileBytesFor(sizeOf(call.type)),
                               .rule = ReduceRule::of(call, workspace.ranks())};
+    const bool isUsual = (start | bytes) % VectorBytes == 0 && fillsOneBatch(workspace.ranks());
     withReducer(call.type, call.op, [&]<typename Reducer>(ReducerTag<Reducer>) {
-      launchKernel(zeroCopyReduction<Reducer>, workspace, call, shape, job, located.windowIds);
+      launchKernel(zeroCopyKernel<Reducer>(isUsual), workspace, call, shape, job, located.windowIds);
     });
   }
 };

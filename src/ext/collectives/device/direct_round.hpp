@@ -2,17 +2,19 @@
 // The zero-copy protocol: a kernel works on the ranks' own buffers, which lie in windows.
 //
 // Who writes: each byte of an output has one writer, and where it is also an input, that thread is its only reader.
-// What orders it: an offer and a departure from each rank to every other. The offer carries the rank's offsets, and is
-// released at system scope after whatever its stream did to the buffers. Every block acquires all offers, and sees in
-// the digests that the ranks are in the same call on the same windows. The departure follows all the rank's accesses.
-// When a buffer is free: a kernel ends only after it has acquired every departure. A kernel that fails cannot wait for
-// that, so peers may use its buffers until their own kernels end.
-// When an offer's slot is free: the next offer comes after this rank's departure, and so after its blocks have read it.
+// What orders it: an offer from each rank to every other, and a meeting of each Lane. The offer carries the rank's
+// offsets, and is released at system scope after whatever its stream did to the buffers. Every block acquires all
+// offers, and sees in the digests that the ranks are in the same call on the same windows. A block's meeting follows
+// all its accesses. When a buffer is free: a kernel ends only after all its blocks have met, and so after all of every
+// peer's have come. A kernel that fails cannot wait for that, so peers may use its buffers until their own kernels end.
+// When an offer's slot is free: the next offer comes after those meetings, and so after every block has read it.
 #pragma once
 
+#include <mscclpp/builtin/rehearsal.hpp>
+#include <mscclpp/builtin/rows.hpp>
 #include <mscclpp/window_device.hpp>
 
-#include "ext/collectives/device/team.hpp"
+#include "ext/collectives/device/lane.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
@@ -27,101 +29,107 @@ struct Placement {
 
 #if defined(MSCCLPP_DEVICE_COMPILE)
 /// Every rank's buffers, for one block. It belongs in shared memory.
-struct PeerBuffers {
+struct alignas(VectorBytes) PeerBuffers {
   const char* inputs[MaxRanksPerHost];
-  char* outputs[MaxRanksPerHost];
+  char* outputs[MaxRanksPerHost];  ///< By nthPeer(), so that ranks start with different peers and no link is crowded.
   uint64_t scalars[MaxRanksPerHost];
 
-  /// Stores a vector at `offset` of the outputs of the first `count` ranks by nthPeer(). Ranks start with different
-  /// peers, so that no link is crowded.
-  MSCCLPP_DEVICE_INLINE void storeToPeers(int rank, int count, int ranks, uint64_t offset, uint4 value) const {
-    constexpr int Batch = 4;
+  /// Stores a vector at `offset` of the first `count` outputs, which are at most a batch.
+  MSCCLPP_DEVICE_INLINE void storeToFewPeers(int count, uint64_t offset, uint4 value, int first = 0) const {
+    storeToBatch(count, [&](int index) { return outputs[first + index]; }, offset, value);
+  }
+
+  /// The same for any number, from the batch at `from` on.
+  MSCCLPP_DEVICE_INLINE void storeToPeers(int count, uint64_t offset, uint4 value, int from = 0) const {
     MSCCLPP_NO_UNROLL
-    for (int first = 0; first < count; first += Batch) {
-      MSCCLPP_UNROLL
-      for (int nth = first; nth < first + Batch; ++nth) {
-        if (nth < count) arch::storeStreaming(outputs[nthPeer(rank, ranks, nth)] + offset, value);
-      }
-    }
+    for (int first = from; first < count; first += FullBatch) storeToFewPeers(count - first, offset, value, first);
   }
 };
 
-/// Every thread of the grid makes one at the start of the kernel, and calls finish() at its end.
+/// Every thread of the grid makes one at the start of the kernel, and calls run() and finish().
 class DirectRound {
  public:
-  MSCCLPP_DEVICE_INLINE DirectRound(const CallTicket& ticket, const Team& team, bool isShort)
+  /// A window's table never changes, so it is read while the kernels before this one still run.
+  MSCCLPP_DEVICE_INLINE DirectRound(const CallTicket& ticket, const Team& team, const Placement& own,
+                                    PeerBuffers& buffers, bool isShort)
       : team_(team),
+        own_(own),
+        buffers_(withWindows(ticket, own, buffers)),
         overlap_(overlapOf(ticket, team, isShort)),
-        call_(
-            ticket, [&] { round_ = departuresOf(team.own)[ticket.rank].read(); },
+        lane_(
+            ticket, team, [&] { round_ = headerOf(team.own).directRounds.read(); },
             [&] { overlap_.admitIfAllRun(ticket.ranks); }) {}
 
-  [[nodiscard]] MSCCLPP_DEVICE_INLINE int rank() const { return call_.rank(); }
-  [[nodiscard]] MSCCLPP_DEVICE_INLINE int ranks() const { return call_.ranks(); }
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE int rank() const { return lane_.rank(); }
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE int ranks() const { return lane_.ranks(); }
 
-  /// Fills in `buffers`, and returns the same on all the block's threads. After true the block owes a close().
-  /// `isAligned` then tells whether all the buffers start at a whole vector.
-  [[nodiscard]] MSCCLPP_DEVICE_INLINE bool open(const Placement& own, uint64_t scalar, PeerBuffers& buffers,
-                                                bool& isAligned) const {
-    if (blockIdx.x == 0 && call_.mayPublish()) forEachRank([&](int peer) { offer(peer, own, scalar); });
-    bool isSound = call_.mayPublish();
-    uintptr_t addresses = 0;
-    forEachRank([&](int peer) {
-      isSound = isSound && take(peer, own, buffers);
-      if (!isSound) return;
-      addresses |=
-          reinterpret_cast<uintptr_t>(buffers.inputs[peer]) | reinterpret_cast<uintptr_t>(buffers.outputs[peer]);
-    });
-    // A peer in another call may have made an offer too.
-    if (!call_.allEntered()) return false;
-    isAligned = __syncthreads_and(static_cast<int>(isSound && addresses % VectorBytes == 0)) != 0;
-    return isAligned || __syncthreads_and(static_cast<int>(isSound)) != 0;
+  /// Fills in the buffers, does the block's work, and meets the peers. The work is `usual(true)` if the call `isUsual`
+  /// and all the buffers start at a whole vector, and otherwise `other(whether they do)`. See withRehearsal() for
+  /// `usual(false)`. A failure is in the Context's record, and nothing follows that could use it.
+  template <typename Usual, typename Other>
+  MSCCLPP_DEVICE_INLINE void run(uint64_t scalar, bool isUsual, Usual usual, Other other) {
+    if (blockIdx.x == 0 && lane_.mayPublish()) forEachRank(ranks(), [&](int peer) { offer(peer, scalar); });
+    bool isAligned = false;
+    if (!withRehearsal(isUsual, [&] { return (isAligned = takeOffers()) && isUsual; }, usual)) {
+      if (!isAligned && __syncthreads_and(static_cast<int>(isSound_)) == 0) {
+        isSound_ = false;
+        return;
+      }
+      other(isAligned);
+    }
+    static_cast<void>(lane_.meetSoundly());
   }
 
-  /// A failure is in the Context's record, and nothing follows that could use it.
-  MSCCLPP_DEVICE_INLINE void close() const {
-    __syncthreads();
-    const uint64_t share = blockIdx.x == 0 ? detail::LaunchCounter::Launch + 1 - gridDim.x : 1;
-    forEachRank([&](int peer) { arch::addAndRelease(&departuresOf(team_.scratch[peer])[rank()].shares, share); });
-    if (blockIdx.x != 0) return;
-    forEachRank([&](int peer) {
-      if (peer == rank()) return;
-      uint64_t seen = 0;
-      const auto hasLeft = [&] {
-        seen = atomicLoad(&departuresOf(team_.own)[peer].shares, memoryOrderAcquire) / detail::LaunchCounter::Launch;
-        return seen != round_;
-      };
-      waitFor(call_.watch(peer), hasLeft, [&] { return Observation{WaitKind::Signal, peer, round_ + 1, seen}; });
-    });
+  MSCCLPP_DEVICE_INLINE void finish() const {
+    lane_.finish(isSound_);
+    headerOf(team_.own).directRounds.advance();
   }
-
-  MSCCLPP_DEVICE_INLINE void finish() const { call_.finish(); }
 
  private:
-  MSCCLPP_DEVICE_INLINE static Departures* departuresOf(char* scratch) { return headerOf(scratch).departures; }
-
   /// On threads other than the first, which look at the digests meanwhile, and the last, which may be posting them.
   template <typename Visit>
-  MSCCLPP_DEVICE_INLINE void forEachRank(Visit visit) const {
+  MSCCLPP_DEVICE_INLINE static void forEachRank(int ranks, Visit visit) {
     const uint32_t skipped = blockDim.x > WarpThreads ? WarpThreads : 0;
     MSCCLPP_NO_UNROLL
-    for (uint32_t peer = threadIdx.x - skipped; peer < static_cast<uint32_t>(ranks()); peer += blockDim.x - skipped) {
+    for (uint32_t peer = threadIdx.x - skipped; peer < static_cast<uint32_t>(ranks); peer += blockDim.x - skipped) {
       visit(static_cast<int>(peer));
     }
   }
 
+  /// The inverse of nthPeer().
+  MSCCLPP_DEVICE_INLINE static int placeOf(int peer, int rank, int ranks) {
+    return peer - rank - 1 + (peer > rank ? 0 : ranks);
+  }
+
+  MSCCLPP_DEVICE_INLINE static PeerBuffers& withWindows(const CallTicket& ticket, const Placement& own,
+                                                        PeerBuffers& buffers) {
+    forEachRank(ticket.ranks, [&](int peer) {
+      buffers.inputs[peer] = own.inputWindow[peer].data;
+      buffers.outputs[placeOf(peer, ticket.rank, ticket.ranks)] = own.outputWindow[peer].data;
+    });
+    return buffers;
+  }
+
+  /// A block barrier. True if all has come and is aligned.
+  MSCCLPP_DEVICE_INLINE bool takeOffers() {
+    // A peer in another call may have made an offer too.
+    isSound_ = lane_.scope().someEntered();
+    uintptr_t addresses = 0;
+    forEachRank(ranks(), [&](int peer) { isSound_ = isSound_ && take(peer, addresses); });
+    return __syncthreads_and(static_cast<int>(isSound_ && addresses % VectorBytes == 0)) != 0;
+  }
+
   /// Each word carries the round, as a digest's do the call.
-  MSCCLPP_DEVICE_INLINE void offer(int peer, const Placement& own, uint64_t scalar) const {
+  MSCCLPP_DEVICE_INLINE void offer(int peer, uint64_t scalar) const {
     const uint64_t tag = detail::CallDigest::tag(round_);
     Offer& slot = headerOf(team_.scratch[peer]).offers[rank()];
-    atomicStore(&slot.offsets.first, own.inputOffset | tag, memoryOrderRelease);
-    atomicStore(&slot.offsets.second, own.outputOffset | tag, memoryOrderRelaxed);
+    atomicStore(&slot.offsets.first, own_.inputOffset | tag, memoryOrderRelease);
+    atomicStore(&slot.offsets.second, own_.outputOffset | tag, memoryOrderRelaxed);
     arch::storeWordsRelaxed(&slot.scalar, {detail::lowWord(scalar) | tag, detail::highWord(scalar) | tag});
   }
 
-  MSCCLPP_DEVICE_INLINE bool take(int peer, const Placement& own, PeerBuffers& buffers) const {
-    const char* input = own.inputWindow[peer].data;
-    char* output = own.outputWindow[peer].data;
+  /// Adds the bits of the peer's addresses to `addresses`.
+  MSCCLPP_DEVICE_INLINE bool take(int peer, uintptr_t& addresses) const {
     const uint64_t tag = detail::CallDigest::tag(round_);
     const Offer& slot = headerOf(team_.own).offers[peer];
     Offer seen{};
@@ -133,17 +141,20 @@ class DirectRound {
               (seen.scalar.second ^ tag)) <= detail::CallDigest::PayloadMask;
     };
     const auto observe = [&] { return Observation{WaitKind::Arrival, peer}; };
-    if (waitFor(call_.watch(peer), hasCome, observe) != WaitStatus::Ok) return false;
-    buffers.inputs[peer] = input + (seen.offsets.first ^ tag);
-    buffers.outputs[peer] = output + (seen.offsets.second ^ tag);
-    buffers.scalars[peer] = detail::joinWords(detail::lowWord(seen.scalar.first), detail::lowWord(seen.scalar.second));
+    if (waitFor(lane_.scope().watch(peer), hasCome, observe) != WaitStatus::Ok) return false;
+    addresses |= detail::addressOf(buffers_.inputs[peer] += seen.offsets.first ^ tag);
+    addresses |= detail::addressOf(buffers_.outputs[placeOf(peer, rank(), ranks())] += seen.offsets.second ^ tag);
+    buffers_.scalars[peer] = detail::joinWords(detail::lowWord(seen.scalar.first), detail::lowWord(seen.scalar.second));
     return true;
   }
 
   const Team& team_;
+  const Placement& own_;
+  PeerBuffers& buffers_;
   detail::Overlap overlap_;
   uint64_t round_ = 0;
-  CallScope call_;
+  Lane lane_;
+  bool isSound_ = false;  ///< Whether this thread, and after run() the block, has seen the others enter this call.
 };
 #endif
 

@@ -11,15 +11,12 @@
 #pragma once
 
 #include <mscclpp/arch/overlap.hpp>
-#include <mscclpp/arch/prefetch.hpp>
 
+#include "ext/collectives/device/moves.hpp"
 #include "ext/collectives/device/team.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
-
-/// What one warp copies at a time, with all its loads in flight together.
-inline constexpr uint32_t PieceBytes = 8 * RowBytes;
 
 /// How a run of bytes is cut up for a grid: in step s, block b has chunk s * blocks + b.
 struct Chunking {
@@ -44,22 +41,25 @@ struct Chunking {
 #endif
 };
 
-/// One copy of a step. It is left out if it has no bytes.
-struct Move {
-  char* target;
-  const char* source;
-  uint32_t bytes;
-};
-
 #if defined(MSCCLPP_DEVICE_COMPILE)
 /// Every thread of the grid makes one at the start of the kernel, and calls finish() at its end.
 class Lane {
  public:
   /// It waits for the stream's earlier kernels, so nothing before it may touch memory.
   MSCCLPP_DEVICE_INLINE Lane(const CallTicket& ticket, const Team& team)
+      : Lane((arch::waitForPriorGrids(), ticket), team, [] {}, [] {}) {}
+
+  /// For a kernel that has waited for them. See CallScope for `load` and `posted`.
+  template <typename Load, typename Posted>
+  MSCCLPP_DEVICE_INLINE Lane(const CallTicket& ticket, const Team& team, Load load, Posted posted)
       : team_(team),
-        call_((arch::waitForPriorGrids(), ticket),
-              [&] { interval_ = arch::load<uint64_t>(signalsOf(team.own) + ticket.rank); }, [] {}) {}
+        call_(
+            ticket,
+            [&] {
+              interval_ = arch::load<uint64_t>(signalsOf(team.own) + ticket.rank);
+              load();
+            },
+            posted) {}
 
   [[nodiscard]] MSCCLPP_DEVICE_INLINE int rank() const { return call_.rank(); }
   [[nodiscard]] MSCCLPP_DEVICE_INLINE int ranks() const { return call_.ranks(); }
@@ -76,16 +76,16 @@ class Lane {
   /// Does `count` copies of up to `chunkBytes` from users' buffers into slots, given by `moveOf(index)`.
   template <typename MoveOf>
   MSCCLPP_DEVICE_INLINE static void stage(int count, uint32_t chunkBytes, MoveOf moveOf) {
-    copyAll<arch::loadStreaming, arch::storeForPeer>(count, chunkBytes, moveOf);
+    copyAll<arch::loadStreaming, arch::loadStreaming, arch::storeForPeer>(count, chunkBytes, moveOf);
   }
 
   /// The same from slots into users' buffers.
   template <typename MoveOf>
   MSCCLPP_DEVICE_INLINE static void unstage(int count, uint32_t chunkBytes, MoveOf moveOf) {
-    copyAll<arch::loadOnce, arch::storeStreaming>(count, chunkBytes, moveOf);
+    copyAll<arch::loadOnce, arch::load<uint4>, arch::storeStreaming>(count, chunkBytes, moveOf);
   }
 
-  /// Copies `chunkBytes` of aligned vectors for each peer, between the places given by `moveOf(peer)`.
+  /// Copies up to `chunkBytes` of aligned vectors for each peer, as `moveOf(peer)` says.
   template <auto Load, auto Store, typename MoveOf>
   MSCCLPP_DEVICE_INLINE void copyForPeers(uint32_t chunkBytes, MoveOf moveOf) const {
     MSCCLPP_NO_UNROLL
@@ -94,7 +94,8 @@ class Lane {
       const uint32_t start = turn * PieceBytes;
       if (start >= chunkBytes) return;
       const Move move = moveOf(nthPeer(rank(), ranks(), static_cast<int>(piece - turn * team_.peers.value)));
-      copyPiece<Load, Store>(move.target + start, move.source + start, smaller(chunkBytes - start, PieceBytes));
+      if (start >= move.bytes) continue;
+      copyPiece<Load, Store>(move.target + start, move.source + start, smaller(move.bytes - start, PieceBytes));
     }
   }
 
@@ -102,12 +103,14 @@ class Lane {
   /// A failed rank sends no signal, so nobody reads what it has staged.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE bool meet() {
     __syncthreads();
-    forEachPeer([&](int peer) { channel(peer).signalOp(SignalOp::Set, interval_ + 1); });
-    // A peer's word holds the number of its interval, and no peer is behind this one or two ahead.
-    bool met = call_.mayPublish();
-    forEachPeer([&](int peer) { met = met && channel(peer).waitUntil(Compare::Ne, interval_) == WaitStatus::Ok; });
-    ++interval_;
-    return __syncthreads_and(static_cast<int>(met)) != 0;
+    return meetIf([&] { return !hasFailed(call_.watch()); });
+  }
+
+  /// The same for a block that has waited for nothing else since its last meeting, and so cannot have failed. It spares
+  /// each meeting a load.
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE bool meetSoundly() {
+    const bool isSound = __syncthreads_and(static_cast<int>(call_.mayPublish())) != 0;
+    return meetIf([&] { return isSound; });
   }
 
   /// Ends the interval like meet(), and then calls `take(peer, value)` on some thread with what each rank, this one
@@ -125,14 +128,13 @@ class Lane {
     return true;
   }
 
-  MSCCLPP_DEVICE_INLINE void finish() const {
-    call_.finish();
+  /// See CallScope::finish().
+  MSCCLPP_DEVICE_INLINE void finish(bool sawAllEnter = false) const {
+    call_.finish(sawAllEnter);
     if (threadIdx.x == 0) arch::store(signalsOf(team_.own) + rank(), interval_);
   }
 
  private:
-  static constexpr uint32_t InFlight = PieceBytes / RowBytes;
-
   /// The lane's words on one rank, by the rank that writes them. A rank's own word keeps its interval between calls.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE uint64_t* signalsOf(char* scratch) const {
     return reinterpret_cast<uint64_t*>(scratch + ScratchLayout::SignalsOffset) +
@@ -145,12 +147,21 @@ class Lane {
     return team_.scratch[owner] + offset;
   }
 
-  /// The lane's channel to a peer. It has one slot for a signal with a value, and no counter.
+  template <typename IsSound>
+  MSCCLPP_DEVICE_INLINE bool meetIf(IsSound isSound) {
+    forEachPeer([&](int peer) {
+      if (isSound()) atomicStore(signalsOf(team_.scratch[peer]) + rank(), interval_ + 1, memoryOrderRelease);
+    });
+    // A peer's word holds the number of its interval, and no peer is behind this one or two ahead.
+    bool met = call_.mayPublish();
+    forEachPeer([&](int peer) { met = met && channel(peer).waitUntil(Compare::Ne, interval_) == WaitStatus::Ok; });
+    ++interval_;
+    return __syncthreads_and(static_cast<int>(met)) != 0;
+  }
+
+  /// The receiving end of the lane's channel to a peer. It has one slot for a signal with a value, and no counter.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE BaseMemoryChannelDeviceHandle channel(int peer) const {
-    return {{.signals = signalsOf(team_.own) + peer,
-             .remoteSignals = signalsOf(team_.scratch[peer]) + rank(),
-             .signalSlots = 1,
-             .watch = call_.watch(peer)}};
+    return {{.signals = signalsOf(team_.own) + peer, .signalSlots = 1, .watch = call_.watch(peer)}};
   }
 
   template <typename Visit>
@@ -159,96 +170,6 @@ class Lane {
     for (auto peer = static_cast<int>(threadIdx.x); peer < ranks(); peer += static_cast<int>(blockDim.x)) {
       if (peer != rank()) visit(peer);
     }
-  }
-
-  /// Up to a piece of any bytes. As copy(), but inlined without spilling a register of the loops around it.
-  MSCCLPP_DEVICE_INLINE static void copyUnaligned(char* target, const char* source, uint32_t bytes) {
-    constexpr uint32_t Rows = 2;
-    // The copy takes several turns, of which only the first then waits for memory.
-    arch::prefetch(source + smaller(laneInWarp() * CacheLine, bytes - 1));
-    arch::prefetch(source + bytes - 1);
-    // The body's stores are aligned, and its aligned loads must not reach outside the source.
-    uint32_t head = -static_cast<uint32_t>(detail::addressOf(target)) % VectorBytes;
-    const uint32_t skew = (static_cast<uint32_t>(detail::addressOf(source)) + head) % VectorBytes;
-    if (head < skew) head += VectorBytes;
-    const uint32_t body = bytesWithin(bytes, head + VectorBytes - skew, bytes) / VectorBytes * VectorBytes;
-    MSCCLPP_NO_UNROLL
-    for (uint32_t first = laneInWarp() * VectorBytes; first < body; first += Rows * RowBytes) {
-      const char* from = source + (head - skew + first);
-      uint4 vectors[Rows][2] = {};
-      MSCCLPP_UNROLL
-      for (uint32_t row = 0; row < Rows; ++row) {
-        if (first + row * RowBytes >= body) break;
-        vectors[row][0] = arch::load<uint4>(from + size_t{row} * RowBytes);
-        vectors[row][1] = arch::load<uint4>(from + size_t{row} * RowBytes + VectorBytes);
-      }
-      MSCCLPP_UNROLL
-      for (uint32_t row = 0; row < Rows; ++row) {
-        if (first + row * RowBytes >= body) break;
-        arch::store(target + (head + first) + size_t{row} * RowBytes,
-                    detail::straddle(vectors[row][0], vectors[row][1], skew));
-      }
-    }
-    MSCCLPP_NO_UNROLL
-    for (uint32_t loose = laneInWarp(); loose < bytes - body; loose += WarpThreads) {
-      const uint32_t offset = loose < head ? loose : loose + body;
-      arch::store(target + offset, arch::load<char>(source + offset));
-    }
-  }
-
-  /// Up to a piece of aligned vectors.
-  template <auto Load, auto Store>
-  MSCCLPP_DEVICE_INLINE static void copyPiece(char* target, const char* source, uint32_t bytes) {
-    const uint32_t mine = laneInWarp() * VectorBytes;
-    uint4 vectors[InFlight];
-    if (bytes == PieceBytes) [[likely]] {
-      MSCCLPP_UNROLL
-      for (uint32_t row = 0; row < InFlight; ++row) vectors[row] = Load(source + mine + size_t{row} * RowBytes);
-      MSCCLPP_UNROLL
-      for (uint32_t row = 0; row < InFlight; ++row) Store(target + mine + size_t{row} * RowBytes, vectors[row]);
-      return;
-    }
-    MSCCLPP_UNROLL
-    for (uint32_t row = 0; row < InFlight; ++row) {
-      vectors[row] = mine + row * RowBytes < bytes ? Load(source + mine + size_t{row} * RowBytes) : uint4{};
-    }
-    MSCCLPP_UNROLL
-    for (uint32_t row = 0; row < InFlight; ++row) {
-      if (mine + row * RowBytes < bytes) Store(target + mine + size_t{row} * RowBytes, vectors[row]);
-    }
-  }
-
-  /// Calls `visit` with each of this warp's pieces.
-  template <typename MoveOf, typename Visit>
-  MSCCLPP_DEVICE_INLINE static void forEachPiece(uint32_t count, uint32_t chunkBytes, MoveOf moveOf, Visit visit) {
-    const uint32_t pieces = count * divideUp(chunkBytes, PieceBytes);
-    MSCCLPP_NO_UNROLL
-    for (uint32_t piece = warpInBlock(); piece < pieces; piece += warpsInBlock()) {
-      const Move move = moveOf(static_cast<int>(piece % count));
-      const uint32_t start = piece / count * PieceBytes;
-      visit(Move{move.target + start, move.source + start, bytesWithin(move.bytes, start, PieceBytes)});
-    }
-  }
-
-  /// Ragged pieces get a loop of their own, which keeps the usual one short.
-  template <auto Load, auto Store, typename MoveOf>
-  MSCCLPP_DEVICE_INLINE static void copyAll(uint32_t count, uint32_t chunkBytes, MoveOf moveOf) {
-    const auto isRagged = [](const Move& piece) {
-      return (detail::addressOf(piece.target) | detail::addressOf(piece.source) | piece.bytes) % VectorBytes != 0;
-    };
-    bool anyIsRagged = false;
-    forEachPiece(count, chunkBytes, moveOf, [&](const Move& piece) {
-      if (isRagged(piece)) {
-        anyIsRagged = true;
-      } else {
-        copyPiece<Load, Store>(piece.target, piece.source, piece.bytes);
-      }
-    });
-    if (!anyIsRagged) [[likely]]
-      return;
-    forEachPiece(count, chunkBytes, moveOf, [&](const Move& piece) {
-      if (isRagged(piece) && piece.bytes != 0) copyUnaligned(piece.target, piece.source, piece.bytes);
-    });
   }
 
   const Team& team_;

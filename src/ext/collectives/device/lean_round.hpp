@@ -5,16 +5,18 @@
 #pragma once
 
 #include "ext/collectives/device/packet_round.hpp"
+#include "ext/collectives/device/slice_access.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 
-/// A user's buffer, seen as one slice for each rank.
-template <typename Byte>
-struct Slices {
-  Byte* data;
-  uint32_t stride;  ///< 0 if all ranks have the same slice.
-  uint32_t bytes;   ///< Of the whole buffer, which may end before the last slices do.
+/// How a call's slices lie. Among many ranks each has a kernel of its own, which spares the usual one its jumps.
+enum class SliceKind : uint8_t {
+  Any,
+  Whole,   ///< All have the same length, and are aligned words.
+  Cut,     ///< All but the last are.
+  Skewed,  ///< They lie at any address.
+  Odd,     ///< All have the same length, which is no whole number of words. An exchange then sends StridedParts.
 };
 
 struct LeanJob {
@@ -23,6 +25,7 @@ struct LeanJob {
   uint32_t sliceBytes;
   uint32_t tiles;
   uint32_t wholeTiles;  ///< The first tiles, which are aligned words in every slice.
+  bool isAligned;       ///< Whether all slices start at a word.
   bool resultsTravel;
   ReduceRule rule;
 
@@ -37,7 +40,14 @@ struct LeanJob {
     const uintptr_t starts = reinterpret_cast<uintptr_t>(input.data) | reinterpret_cast<uintptr_t>(output.data) |
                              input.stride | output.stride;
     const uint32_t whole = lastSlice == sliceBytes && sliceBytes % 8 == 0 ? ~0U : lastSlice / WideTileBytes;
-    return {input, output, sliceBytes, tiles, starts % 8 == 0 ? whole : 0, false, rule};
+    return {input, output, sliceBytes, tiles, starts % 8 == 0 ? whole : 0, starts % 8 == 0, false, rule};
+  }
+
+  [[nodiscard]] SliceKind sliceKind() const {
+    if (rule.ranks <= FullBatch / 2) return SliceKind::Any;
+    if (wholeTiles >= tiles) return SliceKind::Whole;
+    if (sliceBytes % 8 != 0) return SliceKind::Odd;
+    return isAligned ? SliceKind::Cut : SliceKind::Skewed;
   }
 
   /// Whether the tiles of a warp, which lie `warps` apart, are all whole.
@@ -51,31 +61,11 @@ struct LeanJob {
   }
 };
 
-/// How a thread reaches its part of a slice where all is aligned words.
-struct WordAccess {
-  MSCCLPP_DEVICE_INLINE static uint4 load(Slices<const char> slices, int rank, const TilePart& part) {
-    return part.loadWords(slices.data + size_t{slices.stride} * rank);
-  }
-  MSCCLPP_DEVICE_INLINE static void store(Slices<char> slices, int rank, const TilePart& part, uint4 payload) {
-    part.storeWords(slices.data + size_t{slices.stride} * rank, payload);
-  }
-};
-
-/// And everywhere else.
-struct RaggedAccess {
-  MSCCLPP_DEVICE_INLINE static uint4 load(Slices<const char> slices, int rank, const TilePart& part) {
-    const uint32_t start = slices.stride * rank;
-    return part.within(bytesWithin(slices.bytes, start, ~0U)).loadUnits<uint16_t>(slices.data + start);
-  }
-  MSCCLPP_DEVICE_INLINE static void store(Slices<char> slices, int rank, const TilePart& part, uint4 payload) {
-    const uint32_t start = slices.stride * rank;
-    part.within(bytesWithin(slices.bytes, start, ~0U)).storeUnits<uint16_t>(slices.data + start, payload);
-  }
-};
-
-/// For more than `Width` / 2 ranks, up to `Width`.
-template <int Width, typename Access>
+/// For more than `Width` / 2 ranks, up to `Width`. `LastAccess` is for the last slice, and `Access` for the others.
+template <int Width, typename Access, typename LastAccess = Access>
 class LeanRound {
+  using Part = typename Access::Part;
+
  public:
   MSCCLPP_DEVICE_INLINE LeanRound(const LeanJob& job, const PacketRound& round) : job_(job), round_(round) {}
 
@@ -85,12 +75,15 @@ class LeanRound {
     return forEachBatch([&](uint32_t tile) {
       uint4 payloads[Rows * Peers];
       if (MayShare && job_.input.stride == 0) {
-        forEachRow(tile, [&](int row, const TilePart& part) { payloads[row] = Access::load(job_.input, 0, part); });
+        forEachRow(tile, [&](int row, const Part& part) { payloads[row] = Access::load(job_.input, 0, part); });
         return sendAll(tile, 0, [&](int index) { return payloads[index / Peers]; });
       }
-      forEachPacket(tile, [&](int index, int peer, const TilePart& part) {
-        payloads[index] = Access::load(job_.input, peer, part);
-      });
+      // A rank that there is not takes the first one's slice, where a test would cost more.
+      forEachPacket<!std::is_same_v<Access, WordAccess> && SendsToSelf>(
+          tile, [&](int index, int peer, const Part& part) {
+            payloads[index] =
+                isLast(index) ? LastAccess::load(job_.input, peer, part) : Access::load(job_.input, peer, part);
+          });
       return sendAll(tile, 0, [&](int index) { return payloads[index]; });
     });
   }
@@ -104,7 +97,7 @@ class LeanRound {
       uint4 payloads[Rows * Peers];
       if (!receive(tile, 0, Reducer::neutral(), payloads)) return false;
       forEachRow(tile,
-                 [&](int row, const TilePart& /*part*/) { own[row] = sum<Reducer>(own[row], payloads + row * Peers); });
+                 [&](int row, const Part& /*part*/) { own[row] = sum<Reducer>(own[row], payloads + row * Peers); });
       if (job_.resultsTravel) sendAll(tile, job_.tiles, [&](int index) { return own[index / Peers]; });
       if (!job_.resultsTravel || !SendsToSelf) storeOwn(tile, own);
       return true;
@@ -128,7 +121,8 @@ class LeanRound {
     forEachBatch([&](uint32_t tile) {
       uint4 payloads[Rows * Peers];
       if (!receive(tile, firstTile, {}, payloads)) return false;
-      forEachPacket(tile, [&](int index, int peer, const TilePart& part) {
+      forEachPacket(tile, [&](int index, int peer, const Part& part) {
+        if (isLast(index)) return LastAccess::store(job_.output, peer, part, payloads[index]);
         Access::store(job_.output, peer, part, payloads[index]);
       });
       return true;
@@ -142,16 +136,19 @@ class LeanRound {
   static constexpr int Peers = SendsToSelf ? Width : Width - 1;
 
   MSCCLPP_DEVICE_INLINE static uint32_t tileAt(uint32_t tile, int row) { return tile + row * PacketRound::warps(); }
-  [[nodiscard]] MSCCLPP_DEVICE_INLINE TilePart partAt(uint32_t tile, int row) const {
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE Part partAt(uint32_t tile, int row) const {
     return {WideTileBytes, tileAt(tile, row), job_.sliceBytes};
   }
 
+  /// Among many ranks the last has the last place, however many there are, so the compiler knows its slice.
+  MSCCLPP_DEVICE_INLINE static constexpr bool isLast(int nth) { return SendsToSelf && nth == Width - 1; }
+
   [[nodiscard]] MSCCLPP_DEVICE_INLINE int peerAt(int nth) const {
+    if (isLast(nth)) return round_.ranks() - 1;
     return SendsToSelf || nth < round_.rank() ? nth : nth + 1;
   }
   [[nodiscard]] MSCCLPP_DEVICE_INLINE bool hasPeer(int nth) const {
-    const int others = SendsToSelf ? nth : nth + 1;
-    return others <= Width / 2 || others < round_.ranks();
+    return nth < Width / 2 || isLast(nth) || nth + 1 < round_.ranks();
   }
 
   /// Calls `visit` with the first tile of each batch in which this thread has a part, until it returns false.
@@ -172,28 +169,28 @@ class LeanRound {
     }
   }
 
-  template <typename Visit>
+  template <bool FillsGaps = false, typename Visit>
   MSCCLPP_DEVICE_INLINE void forEachPacket(uint32_t tile, Visit visit) const {
-    forEachRow(tile, [&](int row, const TilePart& part) {
+    forEachRow(tile, [&](int row, const Part& part) {
       MSCCLPP_UNROLL
       for (int nth = 0; nth < Peers; ++nth) {
-        if (hasPeer(nth)) visit(row * Peers + nth, peerAt(nth), part);
+        if (FillsGaps || hasPeer(nth)) visit(row * Peers + nth, hasPeer(nth) ? peerAt(nth) : 0, part);
       }
     });
   }
 
   MSCCLPP_DEVICE_INLINE void loadOwn(uint32_t tile, uint4 (&own)[Rows]) const {
-    forEachRow(tile, [&](int row, const TilePart& part) { own[row] = Access::load(job_.input, round_.rank(), part); });
+    forEachRow(tile, [&](int row, const Part& part) { own[row] = Access::load(job_.input, round_.rank(), part); });
   }
 
   MSCCLPP_DEVICE_INLINE void storeOwn(uint32_t tile, const uint4 (&own)[Rows]) const {
-    forEachRow(tile, [&](int row, const TilePart& part) { Access::store(job_.output, round_.rank(), part, own[row]); });
+    forEachRow(tile, [&](int row, const Part& part) { Access::store(job_.output, round_.rank(), part, own[row]); });
   }
 
   template <typename PayloadOf>
   MSCCLPP_DEVICE_INLINE bool sendAll(uint32_t tile, uint32_t firstTile, PayloadOf payloadOf) const {
     if (!round_.mayPublish()) return false;
-    forEachPacket(tile, [&](int index, int peer, const TilePart& /*part*/) {
+    forEachPacket(tile, [&](int index, int peer, const Part& /*part*/) {
       round_.send(peer, firstTile + tileAt(tile, index / Peers), payloadOf(index));
     });
     return true;
@@ -202,13 +199,13 @@ class LeanRound {
   MSCCLPP_DEVICE_INLINE bool receive(uint32_t tile, uint32_t firstTile, uint4 otherwise,
                                      uint4 (&payloads)[Rows * Peers]) const {
     uint32_t wanted = 0;
-    forEachPacket(tile, [&](int index, int /*peer*/, const TilePart& /*part*/) { wanted |= 1U << index; });
+    forEachPacket(tile, [&](int index, int /*peer*/, const Part& /*part*/) { wanted |= 1U << index; });
     return round_.receive(wanted, otherwise, payloads, [&](int index) {
       return PacketRound::Origin{peerAt(index % Peers), firstTile + tileAt(tile, index / Peers)};
     });
   }
 
-  /// The ranks that there are not come last, as neutral terms.
+  /// The ranks that there are not are neutral terms.
   template <typename Reducer>
   [[nodiscard]] MSCCLPP_DEVICE_INLINE uint4 sum(uint4 own, const uint4* others) const {
     uint4 terms[Width];
@@ -248,7 +245,7 @@ class LeanRound {
 };
 
 /// A lean kernel's body, which calls `work` with the LeanRound that suits this warp.
-template <int Width, typename Work>
+template <int Width, SliceKind Kind, typename Work>
 MSCCLPP_DEVICE_INLINE void runLean(const KernelArguments<LeanJob>& arguments, Work work) {
   const LeanJob& job = arguments.job;
   const PacketRound round(arguments.ticket, arguments.team, WideTileBytes, [&] {
@@ -260,9 +257,15 @@ MSCCLPP_DEVICE_INLINE void runLean(const KernelArguments<LeanJob>& arguments, Wo
     const uint32_t offset = index % Width * job.input.stride + at;
     if (at < job.sliceBytes && offset < job.input.bytes) arch::prefetch(job.input.data + offset);
   });
-  if (job.isWholeFor(PacketRound::warpInGrid(), PacketRound::warps())) [[likely]] {
+  if constexpr (Kind == SliceKind::Cut) {
+    work(LeanRound<Width, WordAccess, RaggedAccess>(job, round));
+  } else if constexpr (Kind == SliceKind::Skewed) {
+    work(LeanRound<Width, HalfAccess<>, RaggedAccess>(job, round));
+  } else if constexpr (Kind == SliceKind::Odd) {
+    work(LeanRound<Width, HalfAccess<StridedPart>>(job, round));
+  } else if (Kind == SliceKind::Whole || job.isWholeFor(PacketRound::warpInGrid(), PacketRound::warps())) [[likely]] {
     work(LeanRound<Width, WordAccess>(job, round));
-  } else {
+  } else if constexpr (Kind == SliceKind::Any) {
     work(LeanRound<Width, RaggedAccess>(job, round));
   }
   round.finish();

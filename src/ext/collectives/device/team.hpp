@@ -21,23 +21,12 @@ struct Offer {
   arch::WordPair scalar;
 };
 
-/// Counts one rank's zero-copy calls as a LaunchCounter does.
-struct Departures {
-  uint64_t shares;
-
-#if defined(MSCCLPP_DEVICE_COMPILE)
-  [[nodiscard]] MSCCLPP_DEVICE_INLINE uint64_t read() const {
-    return atomicLoad(&shares, memoryOrderRelaxed) / detail::LaunchCounter::Launch;
-  }
-#endif
-};
-
 struct ScratchHeader {
   detail::LaunchCounter packetRounds;
+  detail::LaunchCounter directRounds;
   detail::BlockCounts blocks;
   alignas(128) DeviceSyncer grid;
   alignas(128) Offer offers[MaxRanksPerHost];
-  alignas(128) Departures departures[MaxRanksPerHost];
 };
 
 /// Every rank's scratch holds these regions, which never share a byte:

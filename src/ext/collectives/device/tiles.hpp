@@ -22,6 +22,8 @@ constexpr uint32_t tileBytesFor(size_t elementBytes) {
 }
 
 #if defined(MSCCLPP_DEVICE_COMPILE)
+MSCCLPP_DEVICE_INLINE uint32_t joinHalves(uint32_t low, uint32_t high) { return low + (high << 16U); }
+
 /// The calling thread's bytes of one tile, in a run of `bytes` of any length and alignment.
 class TilePart {
  public:
@@ -76,6 +78,17 @@ class TilePart {
     return {words[0], words[1], words[2], 0};
   }
 
+  /// As loadUnits() of 16 bits, in fewer instructions.
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE uint4 loadHalves(const char* run) const {
+    const auto word = [&](uint32_t piece, uint32_t byte) {
+      return joinHalves(arch::loadHalfIf(piece + byte < bytes_, run + piece + byte),
+                        arch::loadHalfIf(piece + byte + 2 < bytes_, run + piece + byte + 2));
+    };
+    return {word(first_, 0), word(first_, 4), word(second_, 0), 0};
+  }
+
+  MSCCLPP_DEVICE_INLINE void storeHalves(char* run, uint4 payload) const { storeUnits<uint16_t>(run, payload); }
+
   template <typename Unit>
   MSCCLPP_DEVICE_INLINE void storeUnits(char* run, uint4 payload) const {
     const uint32_t words[] = {payload.x, payload.y, payload.z};
@@ -99,6 +112,10 @@ class TilePart {
     return isAligned(run, 8) && first_ + 8 <= bytes_ && bytes_ - second_ - 1 >= 3;
   }
 
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE bool isInHalves(const char* run) const {
+    return isAligned(run, 2) && bytes_ % 2 == 0;
+  }
+
   template <typename Unit, typename Byte, typename Visit>
   MSCCLPP_DEVICE_INLINE void forEachUnit(Byte* run, Visit visit) const {
     MSCCLPP_UNROLL
@@ -109,15 +126,48 @@ class TilePart {
   }
 
   static MSCCLPP_DEVICE_NOINLINE uint4 loadBytes(const char* run, TilePart part) {
-    return part.loadUnits<uint8_t>(run);
+    return part.isInHalves(run) ? part.loadUnits<uint16_t>(run) : part.loadUnits<uint8_t>(run);
   }
 
   static MSCCLPP_DEVICE_NOINLINE void storeBytes(char* run, TilePart part, uint4 payload) {
+    if (part.isInHalves(run)) return part.storeHalves(run, payload);
     part.storeUnits<uint8_t>(run, payload);
   }
 
   uint32_t first_;
   uint32_t second_;
+  uint32_t bytes_;
+};
+
+/// Another cut of a wide tile, for runs that are only moved: it splits elements of 4 bytes. A thread takes every 32nd
+/// half of a word, so that a warp's store fills whole sectors wherever it starts.
+class StridedPart {
+ public:
+  MSCCLPP_DEVICE_INLINE StridedPart(uint32_t tileBytes, uint32_t tile, uint32_t bytes)
+      : first_(tile * tileBytes + laneInWarp() * 2), bytes_(bytes) {}
+
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE bool exists() const { return first_ < bytes_; }
+
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE uint4 loadHalves(const char* run) const {
+    const auto half = [&](uint32_t nth) { return arch::loadHalfIf(has(nth), run + first_ + size_t{nth} * Stride); };
+    return {joinHalves(half(0), half(1)), joinHalves(half(2), half(3)), joinHalves(half(4), half(5)), 0};
+  }
+
+  MSCCLPP_DEVICE_INLINE void storeHalves(char* run, uint4 payload) const {
+    const uint32_t words[] = {payload.x, payload.y, payload.z};
+    MSCCLPP_UNROLL
+    for (uint32_t nth = 0; nth < WideTileBytes / Stride; ++nth) {
+      const auto half = static_cast<uint16_t>(words[nth / 2] >> (nth % 2 * 16));
+      if (has(nth)) arch::store(run + first_ + size_t{nth} * Stride, half);
+    }
+  }
+
+ private:
+  static constexpr uint32_t Stride = WarpThreads * 2;
+
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE bool has(uint32_t nth) const { return first_ + nth * Stride < bytes_; }
+
+  uint32_t first_;
   uint32_t bytes_;
 };
 #endif

@@ -9,6 +9,7 @@
 // barrier. When a slot is free: once the receiver's count has passed it, which shows that the network has read it too.
 // Why a mismatch is found: every slot carries its message's size, which the receiver compares before it copies.
 #include <cstring>
+#include <mscclpp/detail/prepare_kernel.hpp>
 #include <mscclpp/gpu_utils.hpp>
 
 #include "ext/collectives/device/lane.hpp"
@@ -191,10 +192,7 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
 
 size_t courierTableBytes(size_t messages) { return messages * (sizeof(RemoteQueue) + sizeof(Message)); }
 
-void loadCourierKernel() {
-  cudaFuncAttributes attributes{};
-  MSCCLPP_CUDATHROW(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(runCourier)));
-}
+void loadCourierKernel() { detail::prepareKernel(reinterpret_cast<const void*>(runCourier)); }
 
 void launchCourier(const Courier& courier, std::span<const Backlog> backlogs, int maxBlocks, cudaStream_t stream) {
   std::vector<uint64_t> words;

@@ -38,11 +38,15 @@ std::optional<FusedPlan> keepInBlocks(const Workspace& workspace, const RmsNormC
 /// Up to here a multiprocessor moves a row in less time than swapping squares between blocks takes.
 constexpr uint64_t ShortRowBytes = 8192;
 
+/// Beyond this, a staged allreduce gains more on packets than a second kernel costs.
+constexpr uint64_t MostFusedBytes = 1280 << 10;
+
 }  // namespace
 
 std::optional<FusedPlan> planFusedNorm(const Workspace& workspace, const RmsNormCall& call) {
   const auto rows = NormJob::of(call);
   if (workspace.spansHosts() || rows.tokens == 0 || rows.rowBytes == 0) return std::nullopt;
+  if (rows.tokens * rows.rowBytes > MostFusedBytes) return std::nullopt;
   std::optional<FusedPlan> plan;
   const auto consider = [&](auto make, uint32_t vectors) {
     if (plan) return;
@@ -55,6 +59,10 @@ std::optional<FusedPlan> planFusedNorm(const Workspace& workspace, const RmsNorm
   // The order is that of the times of 8 ranks with 16 blocks each on one H200.
   const auto halfGrid = static_cast<uint64_t>(workspace.settings().maxBlocks / 2);
   if (rows.tokens >= halfGrid || rows.rowBytes <= ShortRowBytes) consider(keepInBlocks, 2);
+  // Where whole rows would leave a quarter of the blocks idle, the longest ones are better spread.
+  const auto blocks = static_cast<uint64_t>(workspace.settings().maxBlocks);
+  const bool leavesIdle = rows.tokens > blocks && 4 * rows.tokens <= 3 * roundUp(rows.tokens, blocks);
+  if (leavesIdle && rows.rowBytes > ShortRowBytes) consider(spreadOverGrid, MostVectors);
   if (rows.tokens > halfGrid) consider(keepInBlocks, MostVectors);
   for (uint32_t vectors = 1; vectors <= MostVectors; vectors *= 2) consider(spreadOverGrid, vectors);
   return plan;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 // The kernel that adds the residual and normalises after a plain allreduce. It takes a block for each row, and as it
 // waits for nobody, its blocks need not all be resident.
+#include <mscclpp/detail/prepare_kernel.hpp>
+
 #include "ext/collectives/norm/column.hpp"
 #include "ext/collectives/norm/kernels.hpp"
 
@@ -95,8 +97,7 @@ void launchResidualAdd(const Workspace& workspace, const RmsNormCall& call) {
 void loadLocalNormKernels() {
   forEachNormFormat([]<typename Format>(Format) {
     for (const auto kernel : {localNorm<Format, false>, localNorm<Format, IsCommonFormat<Format>>}) {
-      cudaFuncAttributes attributes{};
-      MSCCLPP_CUDATHROW(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
+      detail::prepareKernel(reinterpret_cast<const void*>(kernel));
     }
   });
 }

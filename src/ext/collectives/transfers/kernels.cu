@@ -7,6 +7,7 @@
 // the packets behind an envelope, which their sender writes before it waits for anything.
 #include <algorithm>
 #include <cstring>
+#include <mscclpp/detail/prepare_kernel.hpp>
 #include <mscclpp/gpu_utils.hpp>
 #include <mscclpp/overlap.hpp>
 
@@ -275,13 +276,12 @@ void launchTableWrites(const TablePlace& place, std::span<const uint64_t> words,
 void loadTransferKernels() {
   for (const void* kernel : {reinterpret_cast<const void*>(runSchedule), reinterpret_cast<const void*>(writeTable),
                              reinterpret_cast<const void*>(checkForFault)}) {
-    cudaFuncAttributes attributes{};
-    MSCCLPP_CUDATHROW(cudaFuncGetAttributes(&attributes, kernel));
+    detail::prepareKernel(kernel);
   }
 }
 
 void launchSchedule(const TransferTeam& team, std::span<const Queue> queues, std::span<const Message> messages,
-                    uint64_t launchNumber, const LaunchConfig& config, bool overlaps) {
+                    uint64_t launchNumber, const LaunchConfig& config, const Launcher& launcher) {
   TransferArguments arguments{.queueCount = static_cast<uint32_t>(queues.size()),
                               .launch = launchNumber,
                               .isInTable = messages.size() > TransferArguments::InlineMessages,
@@ -293,11 +293,7 @@ void launchSchedule(const TransferTeam& team, std::span<const Queue> queues, std
     std::copy(queues.begin(), queues.end(), arguments.queues);
     std::copy(messages.begin(), messages.end(), arguments.messages);
   }
-  if (overlaps) {
-    launchOverlapped(runSchedule, config, arguments);
-  } else {
-    launch(runSchedule, config, arguments);
-  }
+  launcher(runSchedule, config, arguments);
 }
 
 void launchFaultCheck(detail::FaultState* faults, cudaStream_t stream) {

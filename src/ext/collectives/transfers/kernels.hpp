@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "ext/collectives/launcher.hpp"
 #include "ext/collectives/transfers/schedule.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
@@ -29,7 +30,7 @@ void launchTableWrites(const TablePlace& place, std::span<const uint64_t> words,
 
 /// Runs a schedule that fits the table, with `config.block` a power of two from LeastTransferThreads.
 void launchSchedule(const TransferTeam& team, std::span<const Queue> queues, std::span<const Message> messages,
-                    uint64_t launchNumber, const LaunchConfig& config, bool overlaps);
+                    uint64_t launchNumber, const LaunchConfig& config, const Launcher& launcher);
 
 /// Reports to the host a fault that a peer has raised since this rank's last kernel.
 void launchFaultCheck(detail::FaultState* faults, cudaStream_t stream);

@@ -54,7 +54,7 @@ void launchBacklogs(const Workspace& workspace, std::span<const Backlog> backlog
   const uint64_t wanted = std::max<uint64_t>(warps * divideUp(blocks, grid) * WarpThreads, 2 * queues.size());
   const uint64_t threads = std::bit_ceil(std::clamp<uint64_t>(wanted, LeastTransferThreads, MostTransferThreads));
   launchSchedule(team, queues, messages, launchNumber, {dim3(grid), dim3(static_cast<uint32_t>(threads)), 0, stream},
-                 workspace.overlapsLaunches());
+                 workspace.launcher());
 }
 
 }  // namespace
