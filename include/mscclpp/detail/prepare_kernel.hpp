@@ -8,6 +8,9 @@
 MSCCLPP_NAMESPACE_BEGIN
 namespace detail {
 
+/// The shared memory that a block of the library's may declare.
+inline constexpr int MostBlockSharedBytes = 33 << 10;
+
 /// Loads a kernel on the current device, and lets it share a multiprocessor with any other of the library's.
 ///
 /// A multiprocessor divides its memory between shared memory and L1 only while it is idle, and by default CUDA asks for
@@ -17,7 +20,7 @@ namespace detail {
   cudaFuncAttributes attributes{};
   MSCCLPP_CUDATHROW(cudaFuncGetAttributes(&attributes, kernel));
 #if !defined(MSCCLPP_EMULATOR)
-  constexpr int SharedBytes = 68 << 10;  // Two blocks of the kernel that needs most.
+  constexpr int SharedBytes = 2 * (MostBlockSharedBytes + 1024);  // CUDA takes 1 KiB more for each block.
   int device = 0;
   int most = 0;
   MSCCLPP_CUDATHROW(cudaGetDevice(&device));

@@ -33,9 +33,9 @@ class DirectRun : public BlockRun {
     }
     advance();
     __syncthreads();
-    forEachEntry(threadIdx.x, [](const Cell& entry) { arch::addAndRelease(&addressIn<Counter>(entry)->inbound, 1); });
-    // Other threads wait meanwhile, since a release takes long.
     bool met = true;
+    forEachEntry(threadIdx.x, [&](const Cell& entry) { met = met && sendSignal(round_, entry); });
+    // Other threads wait meanwhile, since a release takes long.
     forEachEntry(blockDim.x - 1 - threadIdx.x, [&](const Cell& entry) { met = met && awaitSignal(round_, entry); });
     if (__syncthreads_and(static_cast<int>(met)) != 0) end<Reducer>();
   }

@@ -103,10 +103,9 @@ class Interpreter : public BlockRun {
   MSCCLPP_DEVICE_INLINE bool handleEntry(const Cell& step, const Cell* entry) const {
     uint64_t* signals = &addressIn<Counter>(*entry)->inbound;
     if (step.opcode == Opcode::Wait) return awaitSignal(round_, *entry);
+    if (step.opcode == Opcode::Signal) return sendSignal(round_, *entry);
     if (step.opcode == Opcode::RelaxedSignal) {
       atomicFetchAdd(signals, 1, memoryOrderRelaxed);
-    } else if (step.opcode == Opcode::Signal) {
-      arch::addAndRelease(signals, 1);
     } else if (step.opcode == Opcode::Release) {
       atomicFetchAdd<uint64_t, scopeDevice>(signals, 1, memoryOrderRelease);
     } else if (step.opcode == Opcode::Announce) {

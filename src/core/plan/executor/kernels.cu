@@ -56,7 +56,7 @@ auto kernelFor(bool isDirect) {
 }
 
 template <typename Visit>
-void forEachInterpreter(Visit visit) {
+void forEachPlanKernel(Visit visit) {
   builtin::forEachReducer([&]<typename Reducer>(builtin::ReducerTag<Reducer>) {
     for (const bool isDirect : {false, true}) visit(reinterpret_cast<const void*>(kernelFor<Reducer>(isDirect)));
   });
@@ -65,13 +65,13 @@ void forEachInterpreter(Visit visit) {
 }  // namespace
 
 void loadKernels() {
-  forEachInterpreter(detail::prepareKernel);
+  forEachPlanKernel(detail::prepareKernel);
   detail::prepareKernel(reinterpret_cast<const void*>(stageBuffer));
 }
 
 int blocksPerMultiprocessor(int threads) {
   int fewest = INT_MAX;
-  forEachInterpreter([&](const void* kernel) {
+  forEachPlanKernel([&](const void* kernel) {
     int blocks = 0;
     MSCCLPP_CUDATHROW(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, 0));
     fewest = std::min(fewest, blocks);

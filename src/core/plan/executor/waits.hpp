@@ -93,6 +93,13 @@ MSCCLPP_DEVICE_INLINE bool awaitPacket(const Round& round, const LL8Packet& slot
   return pollPackets(round, [&] { return !slot.readOnce(round.flag, payload); }, [&] { return slot.currentFlag(); });
 }
 
+/// A peer that has failed may have reused its buffers while this block read them, so nothing is signalled after that.
+MSCCLPP_DEVICE_INLINE bool sendSignal(const Round& round, const Cell& operand) {
+  if (hasFailed(round.watch)) return false;
+  arch::addAndRelease(&addressIn<Counter>(operand)->inbound, 1);
+  return true;
+}
+
 /// Consumes one signal. Blocks may share a counter, so each wait draws its number first.
 MSCCLPP_DEVICE_INLINE bool awaitSignal(const Round& round, const Cell& operand) {
   auto* counter = addressIn<Counter>(operand);

@@ -16,7 +16,7 @@ class ZeroCopyAlgorithm : public BuiltInAlgorithm {
   /// Nothing is staged, so chunks only spread the blocks evenly over memory.
   static constexpr uint32_t LargestChunk = OnEmulator ? 4096 : 128 << 10;
 
-  /// What an offer and a departure cost, in meetings of a Lane.
+  /// What the offers and the closing meeting cost, in meetings of a Lane.
   static constexpr double Meetings = 1.5;
 
   struct Located {

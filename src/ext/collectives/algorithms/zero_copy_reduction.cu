@@ -118,8 +118,11 @@ MSCCLPP_DEVICE_INLINE void reduceUsualSlice(const DirectReduction& job, const Pe
           Reducer(job.rule), sources, static_cast<uint32_t>(smaller(end - offset, job.chunking.chunkBytes)),
           [&](int peer) { return buffers.inputs[peer] + start; },
           [&](uint32_t at, uint4 value) {
-            if (job.toEveryone) return buffers.storeToFewPeers(sources, start + at, value);
-            if (counts) arch::storeStreaming(buffers.outputs[job.rule.ranks - 1] + offset + at, value);
+            if (job.toEveryone) {
+              buffers.storeToFewPeers(sources, start + at, value);
+            } else if (counts) {
+              arch::storeStreaming(buffers.outputs[job.rule.ranks - 1] + offset + at, value);
+            }
           });
     }
   }

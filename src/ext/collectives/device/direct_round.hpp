@@ -5,8 +5,10 @@
 // What orders it: an offer from each rank to every other, and a meeting of each Lane. The offer carries the rank's
 // offsets, and is released at system scope after whatever its stream did to the buffers. Every block acquires all
 // offers, and sees in the digests that the ranks are in the same call on the same windows. A block's meeting follows
-// all its accesses. When a buffer is free: a kernel ends only after all its blocks have met, and so after all of every
-// peer's have come. A kernel that fails cannot wait for that, so peers may use its buffers until their own kernels end.
+// all its accesses.
+// When a buffer is free: a kernel ends only after all its blocks have met, and so after all of every peer's have come.
+// A kernel that fails cannot wait for that, so peers may use its buffers until their own kernels end. It has raised
+// their alarms by then, and each block looks at its alarm after its work, so what they read there is never a result.
 // When an offer's slot is free: the next offer comes after those meetings, and so after every block has read it.
 #pragma once
 
@@ -77,7 +79,7 @@ class DirectRound {
       }
       other(isAligned);
     }
-    static_cast<void>(lane_.meetSoundly());
+    static_cast<void>(lane_.meet());
   }
 
   MSCCLPP_DEVICE_INLINE void finish() const {

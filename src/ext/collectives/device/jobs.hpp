@@ -9,8 +9,8 @@
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 
-/// The contributors' inputs are cut into one slice for each rank. That rank reduces the slice, and the receivers get
-/// it.
+/// The contributors' inputs are cut into one slice for each of `ranks` owners. The owner reduces the slice, and the
+/// receivers get it.
 struct SlicedReduction {
   /// As `receivers`: each slice stays with the rank that reduced it, at the start of its output.
   static constexpr int Owners = -2;

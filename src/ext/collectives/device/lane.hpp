@@ -106,8 +106,8 @@ class Lane {
     return meetIf([&] { return !hasFailed(call_.watch()); });
   }
 
-  /// The same for a block that has waited for nothing else since its last meeting, and so cannot have failed. It spares
-  /// each meeting a load.
+  /// The same for a block that has read only its own rank's buffers and slots since its last meeting. What it has
+  /// staged is right whoever has failed meanwhile, which spares each meeting a look at the alarm.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE bool meetSoundly() {
     const bool isSound = __syncthreads_and(static_cast<int>(call_.mayPublish())) != 0;
     return meetIf([&] { return isSound; });

@@ -12,7 +12,7 @@ namespace builtin {
 
 /// How a call's slices lie. Among many ranks each has a kernel of its own, which spares the usual one its jumps.
 enum class SliceKind : uint8_t {
-  Any,
+  Any,     ///< What the kernels for few ranks take.
   Whole,   ///< All have the same length, and are aligned words.
   Cut,     ///< All but the last are.
   Skewed,  ///< They lie at any address.
@@ -44,7 +44,6 @@ struct LeanJob {
   }
 
   [[nodiscard]] SliceKind sliceKind() const {
-    if (rule.ranks <= FullBatch / 2) return SliceKind::Any;
     if (wholeTiles >= tiles) return SliceKind::Whole;
     if (sliceBytes % 8 != 0) return SliceKind::Odd;
     return isAligned ? SliceKind::Cut : SliceKind::Skewed;
@@ -122,8 +121,8 @@ class LeanRound {
       uint4 payloads[Rows * Peers];
       if (!receive(tile, firstTile, {}, payloads)) return false;
       forEachPacket(tile, [&](int index, int peer, const Part& part) {
-        if (isLast(index)) return LastAccess::store(job_.output, peer, part, payloads[index]);
-        Access::store(job_.output, peer, part, payloads[index]);
+        isLast(index) ? LastAccess::store(job_.output, peer, part, payloads[index])
+                      : Access::store(job_.output, peer, part, payloads[index]);
       });
       return true;
     });

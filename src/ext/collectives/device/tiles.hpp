@@ -130,8 +130,7 @@ class TilePart {
   }
 
   static MSCCLPP_DEVICE_NOINLINE void storeBytes(char* run, TilePart part, uint4 payload) {
-    if (part.isInHalves(run)) return part.storeHalves(run, payload);
-    part.storeUnits<uint8_t>(run, payload);
+    part.isInHalves(run) ? part.storeHalves(run, payload) : part.storeUnits<uint8_t>(run, payload);
   }
 
   uint32_t first_;

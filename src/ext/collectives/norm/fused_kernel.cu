@@ -77,6 +77,7 @@ class FusedWarp {
   /// Polling leaves the longest columns too few registers, so they spend the waits in shared memory.
   MSCCLPP_DEVICE_INLINE static uint4& shelf(int index) {
     __shared__ uint4 vectors[Vectors][MaxThreads];
+    static_assert(sizeof(vectors) < detail::MostBlockSharedBytes);
     return vectors[index][threadIdx.x];
   }
   MSCCLPP_DEVICE_INLINE static void putAside(const Values& values) {
