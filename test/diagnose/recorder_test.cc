@@ -63,6 +63,23 @@ TEST(SanitizedRecorder, FollowsCallsThroughTheirStates) {
   });
 }
 
+// So whoever is reading the older file reads all of it.
+TEST(Recorder, ADumpReplacesTheOneBeforeWithoutWritingToIt) {
+  const Stage stage;
+  runRanks(1, [&](Rank& rank) {
+    Collectives comm(rank.bootstrap(), Small);
+    const std::filesystem::path path = comm.dump();
+    const std::string older = readFile(path);
+    const std::filesystem::path link = stage.dumps() / "older";
+    std::filesystem::create_hard_link(path, link);
+    comm.barrier(rank.stream());
+    comm.synchronize(rank.stream());
+    EXPECT_EQ(comm.dump(), path);
+    EXPECT_EQ(occurrences(readFile(path), R"("state":"completed")"), 1);
+    EXPECT_EQ(readFile(link), older);
+  });
+}
+
 TEST(Recorder, HasAnEntryForEachReplayAcrossTheWrap) {
   const Stage stage;
   runRanks(1, [](Rank& rank) {

@@ -4,9 +4,12 @@
 No test has a barrier on the host between a producer and its consumer.
 """
 
+import json
 import operator
 import os
+import pathlib
 import signal
+import tempfile
 import threading
 import time
 
@@ -117,6 +120,27 @@ def test_a_wait_ends_on_an_abort(parent):
         threading.Timer(0.3, comm.abort).start()
     code = mscclpp.ErrorCode.RemoteError if comm.rank else mscclpp.ErrorCode.Aborted
     expect_a_failed_wait(comm, flags, signals, "rank 0 was aborted while it waited for a signal from rank 1", code)
+    parent.barrier()
+    parent.synchronize()
+
+
+@job
+def test_a_dump_shows_a_pending_wait(parent):
+    comm = parent.split(0)
+    flags, signals = window(comm, 2, torch.int64)
+    waits = []
+
+    def watch():
+        deadline = time.monotonic() + 30
+        with tempfile.TemporaryDirectory() as directory:
+            while not waits and time.monotonic() < deadline:
+                waits.extend(json.loads(pathlib.Path(comm.dump(directory)).read_text())["waits"])
+        comm.abort()
+
+    if comm.rank == 0:
+        threading.Thread(target=watch).start()
+        expect_a_failed_wait(comm, flags, signals, "aborted", mscclpp.ErrorCode.Aborted)
+        assert [(wait["peer"], wait["expected"], wait["seen"]) for wait in waits] == [(1, 7, 0)]
     parent.barrier()
     parent.synchronize()
 

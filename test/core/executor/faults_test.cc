@@ -64,6 +64,17 @@ TEST(ExecutorRefusals, NameWhatTheMachinesLack) {
   refusal(2, packetSketch(2), "rank 0 reaches rank 1 by a memory channel, but they are on different hosts");
 }
 
+TEST(ExecutorRefusals, AGridThatCannotBeResidentLaunchesNothing) {
+  const auto body = [](Rank& rank) {
+    Rig rig(rank);
+    const Sketch sketch = idleSketch(2, 4096);
+    expectError([&] { rig.execute(sketch.plan(), {.bytes = 96}); }, ErrorCode::InvalidUsage,
+                {"its 4096 blocks of", "cannot all be resident"});
+    rig.check(twoShotSketch(2).plan(), {.bytes = 96});
+  };
+  runRanks(2, body, {.shareDevice = true});
+}
+
 TEST(ExecutorFaults, RanksThatSetUpDifferentPlansAreTold) {
   runRanks(2, [](Rank& rank) {
     Rig rig(rank);

@@ -397,6 +397,10 @@ TEST(ProxyService, AKernelsFirstLaunchHoldsItUpOnlyWithAnErrorThatSaysSo) {
     }
   };
   runRanks(1, body, {.mode = RankMode::Processes});
+  for (const char* setting : {"CUDA_LAUNCH_BLOCKING", "CUDA_DEVICE_MAX_CONNECTIONS"}) {
+    const ScopedEnv one(setting, "1");
+    runRanks(1, body, {.mode = RankMode::Processes});
+  }
 }
 
 TEST(HostSemaphore, AWaitEndsAtTheDeadlineAndTellsThePeer) {

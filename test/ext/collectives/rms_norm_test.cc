@@ -19,7 +19,7 @@ class NormRank {
  public:
   NormRank(Rank& rank, const std::shared_ptr<Bootstrap>& bootstrap, const CollectivesOptions& options = {},
            std::vector<int> hosts = {})
-      : member_(rank, bootstrap, options, OnEmulator ? 6 * MiB : 64 * MiB),
+      : member_(rank, bootstrap, options, OnEmulator ? 12 * MiB : 64 * MiB),
         stream_(rank.stream()),
         hosts_(std::move(hosts)) {}
 
@@ -118,10 +118,10 @@ TEST(RmsNorm, NoLaunchShapeChangesABit) {
 
 TEST(RmsNorm, TheRowsOfLargeModelsAndLongerOnes) {
   runRanks(OnEmulator ? 2 : 8, [](Rank& rank) {
-    NormRank own(rank, rank.bootstrap());
-    for (const size_t hidden : {7168, 16384}) {
-      EXPECT_EQ(own.check({.tokens = OnEmulator ? 2 : 64, .hidden = hidden, .place = NormPlace::InPlace}), OneKernel);
-    }
+    NormRank own(rank, rank.bootstrap(), {.scratchBytes = 32 * MiB});
+    EXPECT_EQ(own.check({.tokens = OnEmulator ? 2 : 64, .hidden = 7168, .place = NormPlace::InPlace}), OneKernel);
+    EXPECT_EQ(own.check({.tokens = 40, .hidden = 16384, .place = NormPlace::InPlace}), OneKernel);
+    EXPECT_EQ(own.check({.tokens = 41, .hidden = 16384, .place = NormPlace::InPlace}), AfterAllReduce);
     EXPECT_EQ(own.check({.tokens = 1, .hidden = 32768}), OneKernel);
     EXPECT_EQ(own.check({.tokens = 1, .hidden = 32776}), AfterAllReduce);
     EXPECT_EQ(own.check({.tokens = 2, .hidden = 60001, .type = DataType::Float32}), AfterAllReduce);

@@ -266,38 +266,46 @@ TEST(SanitizedCollectives, EveryAlgorithmRunsSeveralTimesOver) {
            {.mode = RankMode::Threads});
 }
 
+/// Collective: runs the case on allocations that have no byte to spare.
+void checkOnExactBuffers(Rank& rank, Collectives& collectives, const CallCase& what) {
+  CollectiveCall call = callOf(what, rank.rank());
+  const BufferSizes sizes = bufferSizes(call, what.root, rank.size());
+  const auto input = detail::gpuCallocUnique<uint8_t>(sizes.input);
+  const auto output = detail::gpuCallocUnique<uint8_t>(sizes.output);
+  ByteVector data(sizes.input);
+  writeInput(what, rank.rank(), rank.size(), data);
+  upload(input.get(), data);
+  call.input = input.get();
+  call.output = output.get();
+  call.stream = rank.stream();
+  rank.barrier();
+  collectives.run(call, what.algorithm);
+  collectives.synchronize(call.stream);
+  data.resize(bufferSizes(call, rank.rank(), rank.size()).output);
+  writeExpected(what, rank.rank(), rank.size(), data);
+  EXPECT_EQ(firstDifference(what, download(output.get(), data.size()), data), "") << describe(what);
+}
+
 /// Guard bytes show stray writes. A sanitizer also sees reads past an allocation that has no byte to spare.
 TEST(SanitizedCollectives, NothingIsReadPastABuffer) {
-  runRanks(2,
-           [](Rank& rank) {
-             Collectives collectives(rank.bootstrap(), tinyScratch(rank.size()));
-             for (CallCase what : everyAlgorithm(collectives)) {
-               if (what.collective == Collective::Barrier) continue;
-               what.shape = {1, WarpThreads};
-               for (const auto& [count, type] :
-                    {std::pair{1, DataType::Int32}, {3, DataType::Int32}, {21, DataType::Int8}}) {
-                 what.count = count;
-                 what.type = type;
-                 CollectiveCall call = callOf(what, rank.rank());
-                 const BufferSizes sizes = bufferSizes(call, what.root, rank.size());
-                 const auto input = detail::gpuCallocUnique<uint8_t>(sizes.input);
-                 const auto output = detail::gpuCallocUnique<uint8_t>(sizes.output);
-                 ByteVector data(sizes.input);
-                 writeInput(what, rank.rank(), rank.size(), data);
-                 upload(input.get(), data);
-                 call.input = input.get();
-                 call.output = output.get();
-                 call.stream = rank.stream();
-                 rank.barrier();
-                 collectives.run(call, what.algorithm);
-                 collectives.synchronize(call.stream);
-                 data.resize(bufferSizes(call, rank.rank(), rank.size()).output);
-                 writeExpected(what, rank.rank(), rank.size(), data);
-                 EXPECT_EQ(firstDifference(what, download(output.get(), data.size()), data), "") << describe(what);
-               }
-             }
-           },
-           {.mode = RankMode::Threads});
+  using Cases = std::vector<std::pair<size_t, DataType>>;
+  const Cases general{{1, DataType::Int32}, {3, DataType::Int32}, {21, DataType::Int8}};
+  const Cases ofOwnKernels{{3, DataType::BFloat16}, {301, DataType::BFloat16}};
+  for (const int ranks : {2, 5}) {
+    const auto body = [&](Rank& rank) {
+      Collectives collectives(rank.bootstrap(), tinyScratch(ranks));
+      for (CallCase what : everyAlgorithm(collectives)) {
+        if (what.collective == Collective::Barrier) continue;
+        what.shape = {1, WarpThreads};
+        for (const auto& [count, type] : ranks == 2 ? general : ofOwnKernels) {
+          what.count = count;
+          what.type = type;
+          checkOnExactBuffers(rank, collectives, what);
+        }
+      }
+    };
+    runRanks(ranks, body, {.mode = RankMode::Threads});
+  }
 }
 
 }  // namespace
