@@ -56,9 +56,12 @@ class Player {
     return [this, graph = &graphs_.emplace_back(stream, [&] { calls(); })] { graph->launch(stream); };
   }
 
+  void enqueueAllReduce(Collectives& on, size_t count) const {
+    on.allReduce(data(), data(), count, DataType::BFloat16, ReduceOp::Sum, stream);
+  }
+
   Step prepareAllReduce(Collectives& on, size_t count) {
-    return prepare(
-        [this, &on, count] { on.allReduce(data(), data(), count, DataType::BFloat16, ReduceOp::Sum, stream); });
+    return prepare([this, &on, count] { enqueueAllReduce(on, count); });
   }
 
   [[nodiscard]] int* data() const { return buffer_.data(); }
@@ -112,10 +115,15 @@ class Hangs : public testing::TestWithParam<Layout> {
 };
 
 TEST_P(Hangs, ASkippedCall) {
-  play([](Rank&, Player& player) {
+  play([](Rank& rank, Player& player) {
+    // The calls behind the stuck one are more than the ring holds, and must not push it out. They share a graph, since
+    // so many launches of graphs would fill CUDA's queue and block the host.
+    const auto calls = player.prepare([&] {
+      for (int call = 0; call < 300; ++call) player.enqueueAllReduce(player.comm, HangCount);
+    });
+    rank.barrier();
     if (player.rank != Culprit) {
-      // The calls behind the stuck one are more than the ring holds, and must not push it out.
-      for (int call = 0; call < 300; ++call) player.allReduce();
+      calls();
       player.hang({1});
     }
     player.finish(3);
