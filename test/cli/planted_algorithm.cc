@@ -32,10 +32,10 @@ class PlantedAllReduce : public mscclpp::Algorithm {
     if (fault_ == "tail" && call.count % 4 == 3) clear(call.output, bytes - 1);
     if (fault_ == "overrun") clear(call.output, bytes);
     if (fault_ == "input" && call.input != call.output) clear(call.input, 0);
-    if (fault_ == "gpu-leak") onGpu_.emplace_back(1);
+    if (fault_ == "gpu-leak") onGpu_.emplace_back(size_t{4} << 20U);
     if (fault_ == "heap-leak") onHeap_.emplace_back().reserve(size_t{4} << 20U);
-    if (fault_ == "slow-leak") onHeap_.emplace_back().reserve(size_t{40} << 10U);
-    if (fault_ == "cache" && ++launches_ == 40) onHeap_.emplace_back().reserve(size_t{4} << 20U);
+    if (fault_ == "slow-leak") onHeap_.emplace_back().reserve(size_t{56} << 10U);
+    if (fault_ == "cache" && ++launches_ == 70) onHeap_.emplace_back().reserve(size_t{4} << 20U);
   }
 
   const char* variable_ = std::getenv("PLANTED_FAULT");
