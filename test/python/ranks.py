@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Runs a test's body on several processes, with the variables that torchrun would set."""
 
+import contextlib
 import functools
 import importlib.util
 import inspect
@@ -67,10 +68,13 @@ def wait_for_the_device():
         importlib.import_module("cupy").cuda.Device().synchronize()
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+@contextlib.contextmanager
+def reserved_port():
+    """A port that the kernel gives to no other test, and on which a job may still listen."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def wait_for(processes, until_a_failure):
@@ -89,8 +93,6 @@ def run_python(count, arguments, *, until_a_failure=False, **more_variables):
     job = {
         "WORLD_SIZE": str(count),
         "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(free_port()),
-        "MSCCLPP_COMM_ID": f"127.0.0.1:{free_port()}",
         "MSCCLPP_SOCKET_IFNAME": "lo",
         "GLOO_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": "1",
@@ -98,7 +100,8 @@ def run_python(count, arguments, *, until_a_failure=False, **more_variables):
         "MSCCLPP_TIMEOUT": str(10 * DEADLINE),  # A rank that leaves only at its timeout fails the test.
         "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path]),
     }
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, reserved_port() as torchs, reserved_port() as ours:
+        job |= {"MASTER_PORT": str(torchs), "MSCCLPP_COMM_ID": f"127.0.0.1:{ours}"}
         logs = [Path(folder, str(rank)) for rank in range(count)]
         processes = []
         try:
