@@ -51,6 +51,19 @@ TEST(Memory, StaysWithinTheBudgetAndIsAllTakenAtInit) {
       {.shareDevice = true});
 }
 
+TEST(Memory, TheLargestScratchServesTinyCallsAndMoreIsRefused) {
+  runRanks(2, [](Rank& rank) {
+    expectError([&] { const Collectives refused(rank.bootstrap(), {.scratchBytes = 2048 * MiB}); },
+                ErrorCode::InvalidArgument, {"2 GiB of scratch", "above the limit of 1 GiB"});
+    Member member(rank, rank.bootstrap(), {.scratchBytes = 1024 * MiB});
+    for (const CallCase& what : everyAlgorithm(member.collectives)) {
+      // Consecutive calls take different halves of the scratch.
+      for (int call = 0; call < 2; ++call) member.checker.add(withBytes(member.checker, what, KiB));
+    }
+    member.checker.check();
+  });
+}
+
 void setUpAndUse(Rank& rank) {
   Member member(rank);
   member.checker.add({.count = 10});

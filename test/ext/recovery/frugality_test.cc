@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 // What a communicator and its threads must leave alone: idle cores, other GPUs, and a stream's later work.
+#include <sched.h>
+
 #include <ctime>
 
 #include "support/device_data.hpp"
@@ -24,6 +26,26 @@ TEST(Frugality, FourIdleCommunicatorsTakeNoCore) {
     rank.barrier();
   };
   runRanks(2, body, {.mode = RankMode::Processes});
+}
+
+/// Also holds for the threads that this one starts.
+void keepToTwoCores() {
+  cpu_set_t cores;
+  ASSERT_EQ(::sched_getaffinity(0, sizeof(cores), &cores), 0);
+  for (int core = 0; CPU_COUNT(&cores) > 2; ++core) CPU_CLR(core, &cores);
+  ASSERT_EQ(::sched_setaffinity(0, sizeof(cores), &cores), 0);
+}
+
+TEST(Frugality, EightRanksAndTheirProxiesGetOnWithTwoCores) {
+  const auto body = [](Rank& rank) {
+    keepToTwoCores();
+    TroubledJob job(rank, "aaaabbbb");
+    job.launch();
+    job.settle();
+    EXPECT_TRUE(job.hasSumOfAll());
+    rank.barrier();
+  };
+  runRanks(8, body, {.mode = RankMode::Processes});
 }
 
 TEST(Frugality, NoMemoryIsTakenOnAnUnusedDevice) {
