@@ -158,8 +158,7 @@ TEST(ExecutorFaults, ARankThatStaysAwayIsNamed) {
       Rig rig(rank);
       const ExecutionPlan plan = twoShotSketch(ranks).plan();
       const Trial trial{.bytes = size_t{32} * ranks, .type = DataType::Float32};
-      rig.execute(plan, trial);
-      rig.settle();
+      rig.check(plan, {.bytes = trial.bytes, .launches = 1});
       rig.comm->context()->setTimeout(0.3);
       rank.barrier();
       if (rank.rank() != 2) {
