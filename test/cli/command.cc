@@ -4,28 +4,13 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 #include <netinet/in.h>
-#include <sys/socket.h>
 
 #include <deque>
 #include <sstream>
 
-#include "core/bootstrap/file_descriptor.hpp"
+#include "support/reserved_port.hpp"
 
 namespace mscclpp::test {
-namespace {
-
-/// While `holder` is open the kernel gives the port to no other test, but a job may listen on it.
-int reserveLoopbackPort(const FileDescriptor& holder) {
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof(address);
-  const int on = 1;
-  EXPECT_EQ(setsockopt(holder.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)), 0);
-  EXPECT_EQ(bind(holder.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
-  EXPECT_EQ(getsockname(holder.get(), reinterpret_cast<sockaddr*>(&address), &size), 0);
-  return ntohs(address.sin_port);
-}
-
-}  // namespace
 
 std::vector<std::string> commandLine(const std::string& arguments) {
   std::vector<std::string> words{MSCCLPP_COMMAND};
@@ -41,8 +26,10 @@ ProgramResult runCommand(const std::string& arguments, const std::vector<std::st
 std::vector<ProgramResult> launchRanks(const std::vector<std::string>& arguments,
                                        const std::function<std::vector<std::string>(int rank)>& variablesOf,
                                        const char* rankName, const char* sizeName) {
-  const FileDescriptor holder(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const std::string meeting = fmt::format("MSCCLPP_COMM_ID=127.0.0.1:{}", reserveLoopbackPort(holder));
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  const FileDescriptor holder = reservePort(reinterpret_cast<sockaddr*>(&address), sizeof(address));
+  EXPECT_TRUE(holder);
+  const std::string meeting = fmt::format("MSCCLPP_COMM_ID=127.0.0.1:{}", ntohs(address.sin_port));
   std::deque<Program> programs;
   for (int rank = 0; rank < std::ssize(arguments); ++rank) {
     std::vector<std::string> variables = variablesOf ? variablesOf(rank) : std::vector<std::string>();

@@ -4,14 +4,15 @@
 
 #include <gtest/gtest.h>
 
+#include <cstring>
 #include <functional>
 #include <mscclpp/bootstrap.hpp>
 #include <thread>
 
 #include "core/bootstrap/address.hpp"
-#include "core/bootstrap/file_descriptor.hpp"
 #include "support/checks.hpp"
 #include "support/children.hpp"
+#include "support/reserved_port.hpp"
 
 namespace mscclpp::test {
 
@@ -67,15 +68,10 @@ class ReservedPort {
   /// The port of address() is 0 if the reservation failed.
   explicit ReservedPort(const std::string& host = "127.0.0.1", uint16_t port = 0)
       : address_(*bootstrap::Address::fromLiteral(host)) {
-    socket_.reset(::socket(address_.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const int on = 1;
-    ::setsockopt(socket_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
     sockaddr_storage bound{};
-    socklen_t size = sizeof(bound);
-    if (::bind(socket_.get(), address_.withPort(port).data(), address_.size()) == 0 &&
-        ::getsockname(socket_.get(), reinterpret_cast<sockaddr*>(&bound), &size) == 0) {
-      address_ = bootstrap::Address(reinterpret_cast<const sockaddr&>(bound));
-    }
+    std::memcpy(&bound, address_.withPort(port).data(), address_.size());
+    socket_ = reservePort(reinterpret_cast<sockaddr*>(&bound), address_.size());
+    if (socket_) address_ = bootstrap::Address(reinterpret_cast<const sockaddr&>(bound));
   }
 
   [[nodiscard]] const bootstrap::Address& address() const { return address_; }
