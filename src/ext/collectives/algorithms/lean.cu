@@ -77,11 +77,13 @@ double leanHopsForTurns(const Workspace& workspace, uint32_t tiles) {
 LaunchShape leanShapeFor(const Workspace& workspace, const CollectiveCall& call, uint32_t tiles) {
   LaunchShape shape = shapeFor(workspace, call, tiles);
   // Measured on 8 ranks that share a GPU: the shortest calls end sooner in half as many blocks of twice the size.
-  const LaunchShape unasked = shapeFor(workspace, {}, tiles);
   const bool isCrowded = !OnEmulator && workspace.settings().ranksPerGpu > FullBatch / 2;
-  if (isCrowded && call.shape.blocks == 0 && unasked.threads < MaxThreads / 2) {
-    shape.blocks = divideUp(unasked.blocks * unasked.threads, MaxThreads / 2);
-    if (call.shape.threads == 0) shape.threads = MaxThreads / 2;
+  if (isCrowded && call.shape.blocks == 0) {
+    const LaunchShape unasked = call.shape.threads == 0 ? shape : shapeFor(workspace, {}, tiles);
+    if (unasked.threads < MaxThreads / 2) {
+      shape.blocks = divideUp(unasked.blocks * unasked.threads, MaxThreads / 2);
+      if (call.shape.threads == 0) shape.threads = MaxThreads / 2;
+    }
   }
   // A reduce-scatter whose slices are not whole words needs all its warps to hide their loads.
   const bool hidesLoads = call.collective == Collective::ReduceScatter && call.count * sizeOf(call.type) % 8 != 0;
