@@ -9,11 +9,12 @@
 // Before a block touches any other memory of a peer, by itself or through a port or a switch, Enter acquires the peer's
 // Offer, which was released after all that the peer's stream did before, and compares digests, so that memory is the
 // peer's for this very call. Across hosts the proxy delivers both behind the same release. Entering also stands in for
-// an opening handshake; see handshake.hpp. When a half is free: a kernel ends only after it has seen the digests of its
-// host and of the ranks that it has ports to (see CallScope), and has flushed its puts. So no peer is two launches
-// ahead, an Offer stays as it is for the whole launch, and no request that reads a buffer outlives its kernel. When a
-// wait fails, the barrier tells the block, which skips the rest of its program. It has published only what it received.
-// Other blocks that depend on it miss its signals, and find the alarm.
+// an opening handshake; see handshake.hpp.
+// When a half is free: a kernel ends only after it has seen the digests of its host and of the ranks that it has ports
+// to (see CallScope), and has flushed its puts. So no peer is two launches ahead, an Offer stays as it is for the whole
+// launch, and no request that reads a buffer outlives its kernel.
+// When a wait fails, the barrier tells the block, which skips the rest of its program. It has published only what it
+// received. Other blocks that depend on it miss its signals, and find the alarm.
 #pragma once
 
 #include <mscclpp/builtin/any_reducer.hpp>
