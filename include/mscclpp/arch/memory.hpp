@@ -85,9 +85,10 @@ MSCCLPP_DEVICE_INLINE uint4 loadStreaming(const void* address) {
 }
 
 /// An ordinary store to global memory that streams past: the first to leave the cache.
-MSCCLPP_DEVICE_INLINE void storeStreaming(void* address, uint4 value) {
+template <typename V>
+MSCCLPP_DEVICE_INLINE void storeStreaming(void* address, V value) {
 #if defined(__CUDACC__)
-  __stcs(static_cast<uint4*>(address), value);
+  __stcs(static_cast<V*>(address), value);
 #else
   store(address, value);
 #endif

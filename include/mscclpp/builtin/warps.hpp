@@ -46,6 +46,9 @@ MSCCLPP_DEVICE_INLINE uint32_t laneInWarp() { return threadIdx.x % WarpThreads; 
 MSCCLPP_DEVICE_INLINE uint32_t warpInBlock() { return threadIdx.x / WarpThreads; }
 MSCCLPP_DEVICE_INLINE uint32_t warpsInBlock() { return blockDim.x / WarpThreads; }
 
+/// All threads of the warp call it.
+MSCCLPP_DEVICE_INLINE bool onAllLanes(bool holds) { return __all_sync(~0U, static_cast<int>(holds)) != 0; }
+
 MSCCLPP_DEVICE_INLINE bool isAligned(const void* pointer, uint32_t alignment) {
   return reinterpret_cast<uintptr_t>(pointer) % alignment == 0;
 }

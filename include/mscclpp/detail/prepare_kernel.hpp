@@ -8,8 +8,8 @@
 MSCCLPP_NAMESPACE_BEGIN
 namespace detail {
 
-/// The shared memory that a block of the library's may declare.
-inline constexpr int MostBlockSharedBytes = 33 << 10;
+/// The shared memory that a block of the library's may have, with its spills: all that CUDA gives unasked.
+inline constexpr int MostBlockSharedBytes = 48 << 10;
 
 /// Loads a kernel on the current device, and lets it share a multiprocessor with any other of the library's.
 ///

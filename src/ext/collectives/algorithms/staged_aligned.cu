@@ -11,17 +11,19 @@ MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 namespace {
 
-constexpr uint32_t RowsOfRaggedCopy = 2;
-
-/// A block's copy of a chunk that is not all whole, aligned vectors.
+/// A block's copy of a chunk that ends within a vector, in few enough registers that its caller spills none.
 MSCCLPP_DEVICE_NOINLINE void copyRagged(Move move) {
-  copyUnaligned<arch::load<uint4>, arch::storeForPeer, RowsOfRaggedCopy>(move, threadIdx.x, blockDim.x);
+  MSCCLPP_NO_UNROLL
+  for (uint32_t start = warpInBlock() * RowBytes; start < move.bytes; start += warpsInBlock() * RowBytes) {
+    copyRaggedRows<arch::loadOnce, arch::storeForPeer, 1>(
+        {move.target + start, move.source + start, smaller(move.bytes - start, RowBytes)});
+  }
 }
 
 /// For more than `Width` / 2 ranks, up to `Width`. The message's last chunk may end within a vector. That one is copied
 /// apart, and its owner's too goes through the slot. The other slices of a reduce-scatter take the rest of their last
-/// vector along, and a result that is not whole aligned vectors leaves through the slot.
-template <int Width, typename Reducer>
+/// vector along. If it `IsSkewed`, its results are not whole aligned vectors of the output.
+template <int Width, bool IsSkewed, typename Reducer>
 class AlignedPipeline {
  public:
   MSCCLPP_DEVICE_INLINE AlignedPipeline(const Staged& job, Lane& lane) : job_(job), lane_(lane) {}
@@ -32,7 +34,7 @@ class AlignedPipeline {
     uint64_t offset = job_.chunking.offset(0);
     MSCCLPP_NO_UNROLL
     for (uint32_t step = 0;; ++step, offset += stride) {
-      if (step >= 2) pull(offset - 2 * stride);
+      if (!IsSkewed && step >= 2) pull(offset - 2 * stride);
       if (step >= 1 && step <= steps) reduce(offset - stride);
       if (step < steps && lane_.mayPublish()) push(offset);
       if (step == (resultsTravel() ? steps + 1 : steps) || !lane_.meetSoundly()) return;
@@ -43,7 +45,7 @@ class AlignedPipeline {
   [[nodiscard]] MSCCLPP_DEVICE_INLINE uint32_t chunkBytes() const { return job_.chunking.chunkBytes; }
   [[nodiscard]] MSCCLPP_DEVICE_INLINE uint32_t placeOf(int contributor) const { return contributor * chunkBytes(); }
   [[nodiscard]] MSCCLPP_DEVICE_INLINE bool resultsTravel() const {
-    return job_.slices.receivers != SlicedReduction::Owners;
+    return !IsSkewed && job_.slices.receivers != SlicedReduction::Owners;
   }
 
   [[nodiscard]] MSCCLPP_DEVICE_INLINE int lastOwner() const {
@@ -75,7 +77,7 @@ class AlignedPipeline {
 
   MSCCLPP_DEVICE_INLINE void pull(uint64_t offset) const {
     if (!includes(job_.slices.receivers, lane_.rank())) return;
-    copyChunks<arch::loadOnce, arch::storeStreaming>([&](int owner) {
+    copyChunks<arch::loadOnce, arch::storeStreaming<uint4>>([&](int owner) {
       return Move{job_.slices.output + job_.sliceOf(owner) * job_.slices.sliceBytes + offset,
                   lane_.incoming(owner) + placeOf(lane_.ranks()), bytesAt(owner, offset)};
     });
@@ -87,41 +89,37 @@ class AlignedPipeline {
     char* slot = lane_.incoming(rank);
     const char* own = isRagged(bytes) ? slot + placeOf(rank) : job_.inputOf(rank) + offset;
     char* output = job_.outputOf(rank) + offset;
-    const bool isSkewed =
-        !resultsTravel() && isRagged(static_cast<uint32_t>(job_.slices.sliceBytes | detail::addressOf(output)));
-    char* result = isSkewed ? slot + placeOf(rank) : lane_.outgoing(rank) + placeOf(lane_.ranks());
-    const bool keeps = job_.slices.keepsOwnSlice(rank) && !isRagged(bytes) && !isSkewed;
+    char* result = lane_.outgoing(rank) + placeOf(lane_.ranks());
+    const bool keeps = job_.slices.keepsOwnSlice(rank) && !isRagged(bytes);
     const auto sourceOf = [&](int contributor) { return contributor == rank ? own : slot + placeOf(contributor); };
     reduceRowsOfUpTo<Width>(Reducer(job_.rule), lane_.ranks(), bytes, sourceOf, [&](uint32_t at, uint4 value) {
-      if (resultsTravel() || isSkewed) arch::storeForPeer(result + at, value);
+      if (IsSkewed) return job_.storeResult<uint16_t>(rank, offset, at, value);
+      if (resultsTravel()) arch::storeForPeer(result + at, value);
       if (keeps) arch::storeStreaming(output + at, value);
     });
-    if (!isSkewed) return;
-    __syncthreads();
-    const auto exact = static_cast<uint32_t>(bytesWithin(job_.bytesOf(rank), offset, chunkBytes()));
-    copyRagged(job_.withoutSkew(rank, offset, {output - job_.skewOf(rank), result, exact}));
   }
 
   const Staged& job_;
   Lane& lane_;
 };
 
-template <int Width, typename Reducer>
+template <int Width, bool IsSkewed, typename Reducer>
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     alignedReduction(const __grid_constant__ KernelArguments<Staged> arguments) {
+  arch::spillToSharedMemory();
   const detail::Overlap overlap = overlapOf(arguments.ticket, arguments.team, arguments.job.chunking.isShort());
   Lane lane(arguments.ticket, arguments.team);
   overlap.admitIfAllRun(lane.ranks());
-  AlignedPipeline<Width, Reducer>(arguments.job, lane).run();
+  AlignedPipeline<Width, IsSkewed, Reducer>(arguments.job, lane).run();
   lane.finish();
 }
 
-template <typename Reducer>
+template <bool IsSkewed, typename Reducer>
 StagedKernel alignedKernelOn(int ranks, ReducerTag<Reducer> /*tag*/) {
   if constexpr (Reducer::Unrolls) {
     if (ranks < 2 || ranks > FullBatch) return nullptr;
-    if (ranks == 2) return alignedReduction<2, Reducer>;
-    return ranks <= 4 ? alignedReduction<4, Reducer> : alignedReduction<8, Reducer>;
+    if (ranks == 2) return alignedReduction<2, IsSkewed, Reducer>;
+    return ranks <= 4 ? alignedReduction<4, IsSkewed, Reducer> : alignedReduction<8, IsSkewed, Reducer>;
   } else {
     return nullptr;
   }
@@ -140,12 +138,17 @@ StagedKernel alignedReductionFor(const Staged& job) {
   if (slices.bytesOf(owners - 1) < VectorBytes) return nullptr;
   // A vector that two slices share would be read while a result is written into it.
   if (slices.sliceBytes % VectorBytes != 0 && output - input < slices.bytes) return nullptr;
-  return withReducer(job.rule.type, job.rule.op, [&](auto tag) { return alignedKernelOn(job.rule.ranks, tag); });
+  const bool isSkewed = (slices.sliceBytes | output) % VectorBytes != 0;
+  return withReducer(job.rule.type, job.rule.op, [&](auto tag) {
+    return isSkewed ? alignedKernelOn<true>(job.rule.ranks, tag) : alignedKernelOn<false>(job.rule.ranks, tag);
+  });
 }
 
 void loadAlignedReductions(int ranks) {
   forEachReducer([&](auto tag) {
-    if (const StagedKernel kernel = alignedKernelOn(ranks, tag)) loadKernel(kernel);
+    for (const StagedKernel kernel : {alignedKernelOn<false>(ranks, tag), alignedKernelOn<true>(ranks, tag)}) {
+      if (kernel != nullptr) loadKernel(kernel);
+    }
   });
 }
 

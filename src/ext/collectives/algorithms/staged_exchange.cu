@@ -49,6 +49,7 @@ MSCCLPP_DEVICE_INLINE void collect(const StagedParts& job, const Lane& lane, uin
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     stagedExchange(const __grid_constant__ KernelArguments<StagedParts> arguments) {
   const StagedParts& job = arguments.job;
+  arch::spillToSharedMemory();
   const detail::Overlap overlap = overlapOf(arguments.ticket, arguments.team, arguments.job.chunking.isShort());
   Lane lane(arguments.ticket, arguments.team);
   overlap.admitIfAllRun(lane.ranks());

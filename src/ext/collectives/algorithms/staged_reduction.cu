@@ -14,7 +14,8 @@ MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 namespace {
 
-template <typename Reducer>
+/// If it `FillsBatch`, it has only the code for such ranks, and spills no register around the rest.
+template <typename Reducer, bool FillsBatch>
 class Pipeline {
  public:
   MSCCLPP_DEVICE_INLINE Pipeline(const Staged& job, Lane& lane, const uint64_t* scalars)
@@ -29,7 +30,6 @@ class Pipeline {
       // The push comes last, so that what it stages waits in the cache for the shortest time.
       if (step >= 2 && resultsTravel) pull(job_.chunking.offset(step - 2));
       if (step >= 1 && step <= steps) reduce(job_.chunking.offset(step - 1));
-      if (step >= 1 && !resultsTravel) copyOutOwnResult(job_.chunking.offset(step - 1));
       if (step < steps) push(job_.chunking.offset(step));
       if (step == (resultsTravel ? steps + 1 : steps) || !lane_.meetSoundly()) return;
     }
@@ -76,18 +76,6 @@ class Pipeline {
     });
   }
 
-  /// A result that stays here waits for no meeting. It is staged over this rank's own chunk, which nobody else touches
-  /// in this interval, since the call may end here and the next one writes the outgoing slot.
-  MSCCLPP_DEVICE_INLINE void copyOutOwnResult(uint64_t offset) const {
-    if (goesStraightOut(offset)) return;
-    const int rank = lane_.rank();
-    __syncthreads();
-    Lane::unstage(1, chunkBytes(), [&](int /*nth*/) {
-      return job_.withoutSkew(rank, offset,
-                              {ownOutput() + offset, lane_.incoming(rank) + placeOf(rank), bytesAt(rank, offset)});
-    });
-  }
-
   MSCCLPP_DEVICE_INLINE void reduce(uint64_t offset) const {
     const int rank = lane_.rank();
     char* slot = lane_.incoming(rank);
@@ -95,17 +83,25 @@ class Pipeline {
     const bool isDirect = job_.slices.keepsOwnSlice(rank) && goesStraightOut(offset);
     char* output = isDirect ? ownOutput() + offset : nullptr;
     char* result = lane_.outgoing(rank) + placeOfResult();
-    if (job_.slices.receivers == SlicedReduction::Owners) result = isDirect ? nullptr : slot + placeOf(rank);
 
     const auto sourceOf = [&](int nth) {
       const int contributor = std::is_same_v<Reducer, Identity> ? job_.slices.contributors : nth;
       // Working the addresses out for each vector costs less than keeping them would.
       return contributor == rank ? own : slot + contributor * arch::opaque(chunkBytes());
     };
-    reduceRows(reducer_, lane_.ranks(), bytesAt(rank, offset), sourceOf, [&](uint32_t at, uint4 value) {
-      if (result != nullptr) arch::storeForPeer(result + at, value);
+    const auto emit = [&](uint32_t at, uint4 value) {
       if (output != nullptr) arch::storeStreaming(output + at, value);
-    });
+      if (job_.slices.receivers != SlicedReduction::Owners) {
+        arch::storeForPeer(result + at, value);
+      } else if (output == nullptr && !std::is_same_v<Reducer, Identity>) {
+        job_.storeResult<std::conditional_t<Reducer::Unrolls, uint16_t, uint8_t>>(rank, offset, at, value);
+      }
+    };
+    if constexpr (FillsBatch) {
+      reduceOneBatch(reducer_, lane_.ranks(), bytesAt(rank, offset), sourceOf, emit);
+    } else {
+      reduceRows(reducer_, lane_.ranks(), bytesAt(rank, offset), sourceOf, emit);
+    }
   }
 
   const Staged& job_;
@@ -113,9 +109,10 @@ class Pipeline {
   Reducer reducer_;
 };
 
-template <typename Reducer>
+template <typename Reducer, bool FillsBatch>
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     stagedReduction(const __grid_constant__ KernelArguments<Staged> arguments) {
+  arch::spillToSharedMemory();
   const detail::Overlap overlap = overlapOf(arguments.ticket, arguments.team, arguments.job.chunking.isShort());
   Lane lane(arguments.ticket, arguments.team);
   overlap.admitIfAllRun(lane.ranks());
@@ -124,8 +121,13 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
   const bool needsScalars = std::is_same_v<Reducer, AnyReducer> && rule.op == ReduceOp::PreMulSum;
   const bool goesOn =
       !needsScalars || lane.share(rule.loadScalar(), [&](int rank, uint64_t scalar) { scalars[rank] = scalar; });
-  if (goesOn) Pipeline<Reducer>(arguments.job, lane, scalars).run();
+  if (goesOn) Pipeline<Reducer, FillsBatch>(arguments.job, lane, scalars).run();
   lane.finish();
+}
+
+template <typename Reducer>
+StagedKernel generalKernel(bool fillsBatch) {
+  return fillsBatch ? stagedReduction<Reducer, Reducer::Unrolls> : stagedReduction<Reducer, false>;
 }
 
 class StagedReduction : public BuiltInAlgorithm {
@@ -134,8 +136,10 @@ class StagedReduction : public BuiltInAlgorithm {
       : BuiltInAlgorithm(collective, collective == Collective::Broadcast ? "relayed" : "staged") {}
 
   void loadKernels() const override {
-    forEachReducer([]<typename Reducer>(ReducerTag<Reducer>) { loadKernel(stagedReduction<Reducer>); });
-    loadKernel(stagedReduction<Identity>);
+    forEachReducer([]<typename Reducer>(ReducerTag<Reducer>) {
+      for (const bool fillsBatch : {false, true}) loadKernel(generalKernel<Reducer>(fillsBatch));
+    });
+    loadKernel(stagedReduction<Identity, false>);
   }
 
  private:
@@ -158,6 +162,15 @@ class StagedReduction : public BuiltInAlgorithm {
             ReduceRule::of(call, ranks), owners < ranks ? call.root : ranks};
   }
 
+  /// A short call ends sooner if all its warps take two turns than if a few do, behind the others' stores.
+  static int threadsForEvenTurns(const Staged& job, int most) {
+    const uint32_t pieces = (job.rule.ranks - 1) * divideUp(job.chunking.chunkBytes, PieceBytes);
+    const uint32_t rows = divideUp(job.chunking.chunkBytes, RowBytes);
+    const auto inOneTurn = static_cast<int>(std::max(pieces, rows) * WarpThreads);
+    if (!job.chunking.isShort() || !fillsOneBatch(job.rule.ranks) || inOneTurn <= most) return most;
+    return smaller(static_cast<int>(roundUp(inOneTurn / 2, WarpThreads)), most);
+  }
+
   [[nodiscard]] Effort effort(const Workspace& workspace, const CollectiveCall& call) const override {
     const double ranks = workspace.ranks();
     const auto bytes = static_cast<double>(messageBytes(call, workspace.ranks()));
@@ -176,18 +189,19 @@ class StagedReduction : public BuiltInAlgorithm {
   }
 
   void enqueue(const Workspace& workspace, const CollectiveCall& call) const override {
-    const LaunchShape shape = shapeOf(workspace, call);
+    LaunchShape shape = shapeOf(workspace, call);
     const Staged job = jobOf(workspace, call);
     if (call.collective == Collective::Broadcast) {
-      launchKernel(stagedReduction<Identity>, workspace, call, shape, job);
+      launchKernel(stagedReduction<Identity, false>, workspace, call, shape, job);
       return;
     }
     if (const StagedKernel aligned = alignedReductionFor(job)) {
+      if (call.shape.threads == 0) shape.threads = threadsForEvenTurns(job, shape.threads);
       launchKernel(aligned, workspace, call, shape, job);
       return;
     }
     withReducer(call.type, call.op, [&]<typename Reducer>(ReducerTag<Reducer>) {
-      launchKernel(stagedReduction<Reducer>, workspace, call, shape, job);
+      launchKernel(generalKernel<Reducer>(fillsOneBatch(workspace.ranks())), workspace, call, shape, job);
     });
   }
 };

@@ -40,6 +40,13 @@ struct Staged {
     const uint32_t skew = offset == 0 ? skewOf(owner) : 0;
     return {move.target + skew, move.source + skew, move.bytes - skew};
   }
+
+  /// Of a reduce-scatter: stores the vector `at` of the owner's chunk at `offset`. See storeSkewed().
+  template <typename Unit>
+  MSCCLPP_DEVICE_INLINE void storeResult(int owner, uint64_t offset, uint32_t at, uint4 value) const {
+    const auto end = static_cast<uint32_t>(smaller(slices.sliceBytes + skewOf(owner) - offset, chunking.chunkBytes));
+    storeSkewed<Unit>(slices.output - skewOf(owner) + offset, offset == 0 ? skewOf(owner) : 0, end, at, value);
+  }
 };
 
 using StagedKernel = void (*)(KernelArguments<Staged>);

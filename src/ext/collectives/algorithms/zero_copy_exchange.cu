@@ -62,6 +62,7 @@ MSCCLPP_DEVICE_INLINE void pushParts(const DirectExchange& job, const PeerBuffer
 
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     zeroCopyExchange(const __grid_constant__ KernelArguments<DirectExchange> arguments) {
+  arch::spillToSharedMemory();
   __shared__ PeerBuffers buffers;
   DirectRound round(arguments.ticket, arguments.team, arguments.job.placement, buffers,
                     arguments.job.chunking.isShort());

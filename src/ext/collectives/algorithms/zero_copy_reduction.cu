@@ -133,6 +133,7 @@ template <typename Reducer, bool IsUsual>
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     zeroCopyReduction(const __grid_constant__ KernelArguments<DirectReduction> arguments) {
   const DirectReduction& job = arguments.job;
+  arch::spillToSharedMemory();
   __shared__ PeerBuffers buffers;
   DirectRound round(arguments.ticket, arguments.team, job.placement, buffers, job.chunking.isShort());
   round.run(

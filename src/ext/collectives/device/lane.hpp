@@ -11,6 +11,7 @@
 #pragma once
 
 #include <mscclpp/arch/overlap.hpp>
+#include <mscclpp/arch/spills.hpp>
 
 #include "ext/collectives/device/moves.hpp"
 #include "ext/collectives/device/team.hpp"
@@ -28,13 +29,15 @@ struct Chunking {
     if (bytes == 0) return {VectorBytes, 0};
     const uint64_t perBlock = divideUp(bytes, static_cast<uint64_t>(blocks));
     const uint64_t steps = divideUp(perBlock, largestChunk);
-    return {static_cast<uint32_t>(smaller(roundUp(divideUp(perBlock, steps), CacheLine), largestChunk)), steps};
+    // A part of a piece takes a warp as long as a whole one.
+    const uint64_t chunk = roundUp(divideUp(perBlock, steps), steps > 1 ? PieceBytes : CacheLine);
+    return {static_cast<uint32_t>(smaller(chunk, largestChunk)), steps};
   }
 
-#if defined(MSCCLPP_DEVICE_COMPILE)
   /// Whether the call is over in some ten microseconds; see Overlap.
-  [[nodiscard]] MSCCLPP_DEVICE_INLINE bool isShort() const { return steps <= 1 && chunkBytes <= 4 * PieceBytes; }
+  [[nodiscard]] MSCCLPP_HOST_DEVICE_INLINE bool isShort() const { return steps <= 1 && chunkBytes <= 4 * PieceBytes; }
 
+#if defined(MSCCLPP_DEVICE_COMPILE)
   [[nodiscard]] MSCCLPP_DEVICE_INLINE uint64_t offset(uint64_t step) const {
     return (step * gridDim.x + blockIdx.x) * chunkBytes;
   }
@@ -67,7 +70,8 @@ class Lane {
   [[nodiscard]] MSCCLPP_DEVICE_INLINE const CallScope& scope() const { return call_; }
 
   /// A rank that has failed is out of step, so it must leave the slots alone: a slow peer may still be reading them.
-  [[nodiscard]] MSCCLPP_DEVICE_INLINE bool mayPublish() const { return call_.mayPublish(); }
+  /// All threads of a warp call this, and get the same answer, since they copy together.
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE bool mayPublish() const { return onAllLanes(call_.mayPublish()); }
 
   /// The slot on `owner` that this interval writes, and the one that it reads.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE char* outgoing(int owner) const { return slot(owner, interval_); }
@@ -76,13 +80,13 @@ class Lane {
   /// Does `count` copies of up to `chunkBytes` from users' buffers into slots, given by `moveOf(index)`.
   template <typename MoveOf>
   MSCCLPP_DEVICE_INLINE static void stage(int count, uint32_t chunkBytes, MoveOf moveOf) {
-    copyAll<arch::loadStreaming, arch::loadStreaming, arch::storeForPeer>(count, chunkBytes, moveOf);
+    copyAll<arch::loadStreaming, arch::storeForPeer>(count, chunkBytes, moveOf);
   }
 
   /// The same from slots into users' buffers.
   template <typename MoveOf>
   MSCCLPP_DEVICE_INLINE static void unstage(int count, uint32_t chunkBytes, MoveOf moveOf) {
-    copyAll<arch::loadOnce, arch::load<uint4>, arch::storeStreaming>(count, chunkBytes, moveOf);
+    copyAll<arch::loadOnce, arch::storeStreaming<uint4>>(count, chunkBytes, moveOf);
   }
 
   /// Copies up to `chunkBytes` of aligned vectors for each peer, as `moveOf(peer)` says.

@@ -134,8 +134,6 @@ class SegmentRound : public PacketRound {
     const WidePacket* packet;
   };
 
-  MSCCLPP_DEVICE_INLINE static bool onAllLanes(bool holds) { return __all_sync(~0U, static_cast<int>(holds)) != 0; }
-
   /// All 48 bits.
   MSCCLPP_DEVICE_INLINE static uint64_t& roundsAtStart() {
     __shared__ uint64_t rounds;
