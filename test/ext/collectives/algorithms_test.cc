@@ -83,6 +83,28 @@ TEST(SanitizedLeanKernels, TakeWholeAndRaggedTilesAndBothTogether) {
   });
 }
 
+// Among many ranks such slices are cut from the word that they start in. A rank loads words or halves, by its buffers.
+TEST(SanitizedLeanKernels, TakeReduceScattersWhoseSlicesStartWithinAWord) {
+  runRanks(8, [](Rank& rank) {
+    forEachWorld(rank, {5, 8}, [&](const std::shared_ptr<Bootstrap>& bootstrap) {
+      Member member(rank, bootstrap, {.maxBlocks = 2, .scratchBytes = 256 * KiB});
+      for (const size_t count : {1, 7, 9, 190, 191, 1027, 1028}) {
+        for (const bool inPlace : {false, true}) {
+          member.checker.add({.collective = Collective::ReduceScatter,
+                              .algorithm = "reducescatter_low_latency",
+                              .count = count,
+                              .type = count == 9 ? DataType::Float32 : DataType::BFloat16,
+                              .shape = {2, WarpThreads},
+                              .inPlace = inPlace,
+                              .shiftedRank = 1,
+                              .lateRank = count == 1027 ? 2 : -1});
+        }
+      }
+      member.checker.check();
+    });
+  });
+}
+
 // A rank's kernel depends on its own buffers. A reduce-scatter's slices may share a vector, which in place nobody may
 // read while its other half is written, and the root of a reduce owns no slice.
 TEST(SanitizedStagedKernels, TakeSlicesThatStartOrEndWithinAVector) {

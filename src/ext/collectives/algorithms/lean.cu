@@ -12,9 +12,10 @@ namespace {
 template <int Width, SliceKind Kind, typename Reducer>
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     leanReduction(const __grid_constant__ KernelArguments<LeanJob> arguments) {
-  const LeanJob& job = arguments.job;
+  constexpr bool MayGather = Kind != SliceKind::WidenedWords && Kind != SliceKind::WidenedHalves;
   runLean<Width, Kind>(arguments, [&](const auto& lean) {
-    if (lean.template scatter<false>() && lean.template reduce<Reducer>() && job.resultsTravel) lean.gather(job.tiles);
+    if (!lean.template scatter<false>() || !lean.template reduce<Reducer>()) return;
+    if (MayGather && arguments.job.resultsTravel) lean.gather(arguments.job.tiles);
   });
 }
 
@@ -30,21 +31,24 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
 
 template <typename Reducer>
 LeanKernel reductionOn(int ranks, SliceKind kind, ReducerTag<Reducer> /*tag*/) {
+  using enum SliceKind;
   if constexpr (Reducer::Unrolls) {
-    if (ranks <= 4)
-      return ranks <= 2 ? leanReduction<2, SliceKind::Any, Reducer> : leanReduction<4, SliceKind::Any, Reducer>;
-    if (kind == SliceKind::Whole) return leanReduction<8, SliceKind::Whole, Reducer>;
-    return kind == SliceKind::Cut ? leanReduction<8, SliceKind::Cut, Reducer>
-                                  : leanReduction<8, SliceKind::Skewed, Reducer>;
+    if (ranks <= 2) return leanReduction<2, Any, Reducer>;
+    if (ranks <= 4) return kind == Odd ? leanReduction<4, Skewed, Reducer> : leanReduction<4, Any, Reducer>;
+    if (kind == Whole) return leanReduction<8, Whole, Reducer>;
+    if (kind == Cut) return leanReduction<8, Cut, Reducer>;
+    if (kind == WidenedWords) return leanReduction<8, WidenedWords, Reducer>;
+    return kind == WidenedHalves ? leanReduction<8, WidenedHalves, Reducer> : leanReduction<8, Skewed, Reducer>;
   } else {
     return nullptr;
   }
 }
 
 LeanKernel exchangeOn(int ranks, SliceKind kind) {
-  if (ranks <= 4) return ranks <= 2 ? leanExchange<2, SliceKind::Any> : leanExchange<4, SliceKind::Any>;
-  if (kind == SliceKind::Whole) return leanExchange<8, SliceKind::Whole>;
-  return kind == SliceKind::Odd ? leanExchange<8, SliceKind::Odd> : leanExchange<8, SliceKind::Skewed>;
+  using enum SliceKind;
+  if (ranks <= 4) return ranks <= 2 ? leanExchange<2, Any> : leanExchange<4, Any>;
+  if (kind == Whole) return leanExchange<8, Whole>;
+  return kind == Odd ? leanExchange<8, Odd> : leanExchange<8, Skewed>;
 }
 
 }  // namespace
@@ -60,11 +64,10 @@ bool hasLeanExchange(const CollectiveCall& call, int ranks) {
 }
 
 LeanKernel leanReductionFor(const LeanJob& job) {
-  return withReducer(job.rule.type, job.rule.op,
-                     [&](auto tag) { return reductionOn(job.rule.ranks, job.sliceKind(), tag); });
+  return withReducer(job.rule.type, job.rule.op, [&](auto tag) { return reductionOn(job.rule.ranks, job.kind, tag); });
 }
 
-LeanKernel leanExchangeFor(const LeanJob& job) { return exchangeOn(job.rule.ranks, job.sliceKind()); }
+LeanKernel leanExchangeFor(const LeanJob& job) { return exchangeOn(job.rule.ranks, job.kind); }
 
 bool builtInKernelsCanOverlap() { return canOverlap(leanExchange<2, SliceKind::Any>); }
 
@@ -85,19 +88,21 @@ LaunchShape leanShapeFor(const Workspace& workspace, const CollectiveCall& call,
       if (call.shape.threads == 0) shape.threads = MaxThreads / 2;
     }
   }
-  // A reduce-scatter whose slices are not whole words needs all its warps to hide their loads.
-  const bool hidesLoads = call.collective == Collective::ReduceScatter && call.count * sizeOf(call.type) % 8 != 0;
   // With so many packets for one cache, polls that come too early fetch lines from memory which are about to be
-  // written.
-  const bool crowdsCache = workspace.settings().ranksPerGpu > 5 && !hidesLoads && shape.threads == MaxThreads &&
-                           tiles > static_cast<uint32_t>(shape.blocks) * MaxThreads / WarpThreads;
-  if (crowdsCache && call.shape.threads == 0) shape.threads /= 2;
+  // written. So about half the warps share the tiles out, in even turns.
+  const uint32_t allWarps = static_cast<uint32_t>(shape.blocks) * MaxThreads / WarpThreads;
+  if (workspace.settings().ranksPerGpu > 5 && call.shape.threads == 0 && shape.threads == MaxThreads &&
+      tiles > allWarps) {
+    const uint32_t turns = (2 * tiles + allWarps / 2) / allWarps;
+    shape.threads = static_cast<int>(divideUp(tiles, turns * shape.blocks) * WarpThreads);
+  }
   return shape;
 }
 
 void loadLeanKernels(int ranks) {
   if (!LeanJob::suits(ranks)) return;
-  for (const SliceKind kind : {SliceKind::Whole, SliceKind::Cut, SliceKind::Skewed, SliceKind::Odd}) {
+  using enum SliceKind;
+  for (const SliceKind kind : {Whole, Cut, Skewed, Odd, WidenedWords, WidenedHalves}) {
     loadKernel(exchangeOn(ranks, kind));
     forEachReducer([&](auto tag) {
       if (const LeanKernel kernel = reductionOn(ranks, kind, tag)) loadKernel(kernel);

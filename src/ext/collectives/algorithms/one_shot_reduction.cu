@@ -10,14 +10,19 @@ MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 namespace {
 
-template <typename Reducer>
+template <typename Reducer, bool InHalves>
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     oneShotReduction(const __grid_constant__ KernelArguments<OneShot> arguments) {
   const OneShot& job = arguments.job;
   const PacketRound round(arguments.ticket, arguments.team, job.tileBytes,
                           [&] { TilePart(job.tileBytes, PacketRound::warpInGrid(), job.bytes).prefetch(job.input); });
-  reduceInOneShot<Reducer>(job, round);
+  reduceInOneShot<Reducer, InHalves>(job, round);
   round.finish();
+}
+
+template <typename Reducer>
+auto oneShotKernel(bool isRagged) {
+  return isRagged ? oneShotReduction<Reducer, Reducer::Unrolls> : oneShotReduction<Reducer, false>;
 }
 
 /// The general kernel is the shorter one, but takes one tile at a time. Only two ranks send enough in one shot to mind.
@@ -33,7 +38,9 @@ class OneShotReduction : public BuiltInAlgorithm {
   [[nodiscard]] PacketMethod packetMethod() const override { return PacketMethod::OneShot; }
 
   void loadKernels() const override {
-    forEachReducer([]<typename Reducer>(ReducerTag<Reducer>) { loadKernel(oneShotReduction<Reducer>); });
+    forEachReducer([]<typename Reducer>(ReducerTag<Reducer>) {
+      for (const bool isRagged : {false, true}) loadKernel(oneShotKernel<Reducer>(isRagged));
+    });
   }
 
  private:
@@ -61,8 +68,9 @@ class OneShotReduction : public BuiltInAlgorithm {
       launchKernel(leanReductionFor(lean), workspace, call, shape, lean);
       return;
     }
+    const uintptr_t bits = reinterpret_cast<uintptr_t>(job.input) | reinterpret_cast<uintptr_t>(job.output) | job.bytes;
     withReducer(call.type, call.op, [&]<typename Reducer>(ReducerTag<Reducer>) {
-      launchKernel(oneShotReduction<Reducer>, workspace, call, shape, job);
+      launchKernel(oneShotKernel<Reducer>(bits % 8 != 0), workspace, call, shape, job);
     });
   }
 };

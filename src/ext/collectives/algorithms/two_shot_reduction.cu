@@ -30,11 +30,14 @@ LeanJob leanJobOf(const TwoShot& job) {
       LeanJob::of({slices.input, slice, bytes},
                   {slices.output, resultsTravel ? slice : 0, resultsTravel ? bytes : slice}, slice, job.rule);
   lean.resultsTravel = resultsTravel;
+  if (lean.kind == SliceKind::Odd && fillsOneBatch(job.rule.ranks)) lean.widen();
   return lean;
 }
 
-/// Not for a message so short that more slices than the last are cut short.
-bool isLean(const TwoShot& job, const CollectiveCall& call) {
+/// Not for a message so short that more slices than the last are cut short, or one that a slot could not hold widened.
+bool isLean(const Workspace& workspace, const TwoShot& job, const CollectiveCall& call) {
+  const auto slice = static_cast<uint32_t>(job.slices.sliceBytes);
+  if (slice % 8 != 0 && LeanJob::widened(slice) > workspace.team().layout.tilesPerSlot * WideTileBytes) return false;
   return job.slices.bytes >= (job.rule.ranks - 1) * job.slices.sliceBytes && hasLeanReduction(call, job.rule.ranks);
 }
 
@@ -63,8 +66,8 @@ class TwoShotReduction : public BuiltInAlgorithm {
     const auto bytes = static_cast<double>(messageBytes(call, workspace.ranks()));
     const double sent = shots * (ranks - 1) / ranks * bytes * RowBytes / tileBytesFor(sizeOf(call.type));
     const auto job = TwoShot::of(call, workspace.ranks());
-    return {.packetHops = isLean(job, call) ? shots * (1 + leanHopsForTurns(workspace, job.tiles))
-                                            : shots + hopsForTurns(workspace, job.tiles),
+    return {.packetHops = isLean(workspace, job, call) ? shots * (1 + leanHopsForTurns(workspace, job.tiles))
+                                                       : shots + hopsForTurns(workspace, job.tiles),
             .linkBytes = sent,
             .packetBytes = shots * bytes + 2 * sent,
             .linkHops = shots};
@@ -72,9 +75,9 @@ class TwoShotReduction : public BuiltInAlgorithm {
 
   void enqueue(const Workspace& workspace, const CollectiveCall& call) const override {
     const auto job = TwoShot::of(call, workspace.ranks());
-    if (isLean(job, call)) {
+    if (isLean(workspace, job, call)) {
       const LeanJob lean = leanJobOf(job);
-      launchKernel(leanReductionFor(lean), workspace, call, leanShapeFor(workspace, call, job.tiles), lean);
+      launchKernel(leanReductionFor(lean), workspace, call, leanShapeFor(workspace, call, lean.tiles), lean);
       return;
     }
     const LaunchShape shape = shapeFor(workspace, call, job.needs(workspace.ranks()).warps);

@@ -4,6 +4,8 @@
 // flight at once. They lie elsewhere in the slots than the general ones', so all ranks of a call take the same way.
 #pragma once
 
+#include <mscclpp/arch/spills.hpp>
+
 #include "ext/collectives/device/packet_round.hpp"
 #include "ext/collectives/device/slice_access.hpp"
 
@@ -12,11 +14,13 @@ namespace builtin {
 
 /// How a call's slices lie. Among many ranks each has a kernel of its own, which spares the usual one its jumps.
 enum class SliceKind : uint8_t {
-  Any,     ///< What the kernels for few ranks take.
-  Whole,   ///< All have the same length, and are aligned words.
-  Cut,     ///< All but the last are.
-  Skewed,  ///< They lie at any address.
-  Odd,     ///< All have the same length, which is no whole number of words. An exchange then sends StridedParts.
+  Any,           ///< What the kernels for few ranks take.
+  Whole,         ///< All have the same length, and are aligned words.
+  Cut,           ///< All but the last are.
+  Skewed,        ///< They lie at any address.
+  Odd,           ///< All have the same length, which is no whole number of words. An exchange then sends StridedParts.
+  WidenedWords,  ///< See LeanJob::widen().
+  WidenedHalves,
 };
 
 struct LeanJob {
@@ -25,7 +29,7 @@ struct LeanJob {
   uint32_t sliceBytes;
   uint32_t tiles;
   uint32_t wholeTiles;  ///< The first tiles, which are aligned words in every slice.
-  bool isAligned;       ///< Whether all slices start at a word.
+  SliceKind kind;
   bool resultsTravel;
   ReduceRule rule;
 
@@ -40,13 +44,25 @@ struct LeanJob {
     const uintptr_t starts = reinterpret_cast<uintptr_t>(input.data) | reinterpret_cast<uintptr_t>(output.data) |
                              input.stride | output.stride;
     const uint32_t whole = lastSlice == sliceBytes && sliceBytes % 8 == 0 ? ~0U : lastSlice / WideTileBytes;
-    return {input, output, sliceBytes, tiles, starts % 8 == 0 ? whole : 0, starts % 8 == 0, false, rule};
+    const SliceKind kind = sliceBytes % 8 != 0 ? SliceKind::Odd
+                           : starts % 8 != 0   ? SliceKind::Skewed
+                           : whole >= tiles    ? SliceKind::Whole
+                                               : SliceKind::Cut;
+    return {input, output, sliceBytes, tiles, starts % 8 == 0 ? whole : 0, kind, false, rule};
   }
 
-  [[nodiscard]] SliceKind sliceKind() const {
-    if (wholeTiles >= tiles) return SliceKind::Whole;
-    if (sliceBytes % 8 != 0) return SliceKind::Odd;
-    return isAligned ? SliceKind::Cut : SliceKind::Skewed;
+  /// Enough for a slice of 16-bit elements and what lies before it in its first word.
+  static constexpr uint32_t widened(uint32_t sliceBytes) { return roundUp(sliceBytes + 6, 8); }
+
+  /// For an Odd reduce-scatter among many ranks: cuts each slice from the word of the message that it starts in, so
+  /// that an aligned input is loaded as words. Not in place, where a result would be written into a word being read.
+  void widen() {
+    sliceBytes = widened(sliceBytes);
+    tiles = divideUp(sliceBytes, WideTileBytes);
+    const auto start = reinterpret_cast<uintptr_t>(input.data);
+    const bool isInPlace = reinterpret_cast<uintptr_t>(output.data) - start < input.bytes;
+    const bool hasWords = start % 8 == 0 && !isInPlace && sliceBytes <= 2 * input.stride;
+    kind = hasWords ? SliceKind::WidenedWords : SliceKind::WidenedHalves;
   }
 
   /// Whether the tiles of a warp, which lie `warps` apart, are all whole.
@@ -78,11 +94,11 @@ class LeanRound {
         return sendAll(tile, 0, [&](int index) { return payloads[index / Peers]; });
       }
       // A rank that there is not takes the first one's slice, where a test would cost more.
-      forEachPacket<!std::is_same_v<Access, WordAccess> && SendsToSelf>(
-          tile, [&](int index, int peer, const Part& part) {
-            payloads[index] =
-                isLast(index) ? LastAccess::load(job_.input, peer, part) : Access::load(job_.input, peer, part);
-          });
+      constexpr bool LoadsWords = std::is_same_v<Access, WordAccess> || std::is_same_v<Access, WidenedWordAccess>;
+      forEachPacket<!LoadsWords && SendsToSelf>(tile, [&](int index, int peer, const Part& part) {
+        payloads[index] =
+            isLast(index) ? LastAccess::load(job_.input, peer, part) : Access::load(job_.input, peer, part);
+      });
       return sendAll(tile, 0, [&](int index) { return payloads[index]; });
     });
   }
@@ -246,6 +262,7 @@ class LeanRound {
 /// A lean kernel's body, which calls `work` with the LeanRound that suits this warp.
 template <int Width, SliceKind Kind, typename Work>
 MSCCLPP_DEVICE_INLINE void runLean(const KernelArguments<LeanJob>& arguments, Work work) {
+  if constexpr (Width < FullBatch) arch::spillToSharedMemory();
   const LeanJob& job = arguments.job;
   const PacketRound round(arguments.ticket, arguments.team, WideTileBytes, [&] {
     // A cache line from each thread covers this warp's first tiles.
@@ -262,6 +279,10 @@ MSCCLPP_DEVICE_INLINE void runLean(const KernelArguments<LeanJob>& arguments, Wo
     work(LeanRound<Width, HalfAccess<>, RaggedAccess>(job, round));
   } else if constexpr (Kind == SliceKind::Odd) {
     work(LeanRound<Width, HalfAccess<StridedPart>>(job, round));
+  } else if constexpr (Kind == SliceKind::WidenedWords) {
+    work(LeanRound<Width, WidenedWordAccess, WidenedHalfAccess>(job, round));
+  } else if constexpr (Kind == SliceKind::WidenedHalves) {
+    work(LeanRound<Width, WidenedHalfAccess>(job, round));
   } else if (Kind == SliceKind::Whole || job.isWholeFor(PacketRound::warpInGrid(), PacketRound::warps())) [[likely]] {
     work(LeanRound<Width, WordAccess>(job, round));
   } else if constexpr (Kind == SliceKind::Any) {

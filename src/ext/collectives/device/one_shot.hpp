@@ -32,13 +32,15 @@ struct OneShot {
   [[nodiscard]] PacketNeeds needs(int /*ranks*/) const { return {tileBytes, tiles, tiles}; }
 };
 
-template <typename Reducer>
+/// `InHalves` spares ragged buffers of 16- or 32-bit elements the long way round, and costs others a little.
+template <typename Reducer, bool InHalves = false>
 MSCCLPP_DEVICE_INLINE bool reduceInOneShot(const OneShot& job, const PacketRound& round) {
+  const auto load = [&](const TilePart& part) { return InHalves ? part.loadHalves(job.input) : part.load(job.input); };
   const Reducer reducer(job.rule);
   MSCCLPP_NO_UNROLL
   for (uint32_t tile = round.warp(); tile < job.tiles; tile += PacketRound::warps()) {
     const TilePart part = round.part(tile, job.bytes);
-    const uint4 own = part.load(job.input);
+    const uint4 own = load(part);
     if (!round.mayPublish()) return false;
     if (part.exists()) round.sendTo(job.receivers, tile, reducer.prepare(own));
   }
@@ -48,8 +50,8 @@ MSCCLPP_DEVICE_INLINE bool reduceInOneShot(const OneShot& job, const PacketRound
     const TilePart part = round.part(tile, job.bytes);
     if (!part.exists()) break;
     uint4 result;
-    if (!round.reduce(reducer, tile, reducer.prepare(part.load(job.input)), result)) return false;
-    part.store(job.output, result);
+    if (!round.reduce(reducer, tile, reducer.prepare(load(part)), result)) return false;
+    InHalves ? part.storeHalves(job.output, result) : part.store(job.output, result);
   }
   return true;
 }

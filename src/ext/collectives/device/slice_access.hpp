@@ -54,5 +54,25 @@ struct RaggedAccess {
   }
 };
 
+/// For a reduce-scatter whose slices are each cut from the word of the message that they start in.
+struct WidenedHalfAccess {
+  using Part = TilePart;
+
+  MSCCLPP_DEVICE_INLINE static uint4 load(Slices<const char> slices, int rank, const Part& part) {
+    const uint32_t start = slices.stride * rank;
+    return part.loadHalvesFrom(start % 8, slices.data + start, slices.stride);
+  }
+  MSCCLPP_DEVICE_INLINE static void store(Slices<char> output, int rank, const Part& part, uint4 payload) {
+    part.storeHalvesFrom(output.bytes * rank % 8, output.data, output.bytes, payload);
+  }
+};
+
+/// The same where the input starts at a word. A slice takes some of its neighbours along, whose sums are dropped.
+struct WidenedWordAccess : WidenedHalfAccess {
+  MSCCLPP_DEVICE_INLINE static uint4 load(Slices<const char> slices, int rank, const Part& part) {
+    return part.loadWords(slices.data + (slices.stride * rank & ~7U));
+  }
+};
+
 }  // namespace builtin
 MSCCLPP_NAMESPACE_END

@@ -4,6 +4,8 @@
 // A tile is what one warp's 32 packets carry. Each thread takes 8 bytes of the tile's first 256, and in a wide tile 4
 // more of the next 128, so every access is coalesced and no element is split. 64-bit elements use narrow tiles.
 // The cut depends on offsets alone, so ranks whose buffers are aligned differently still agree on it.
+// Whole words are stored as streaming past, so that they leave the cache before the packets' slots do. Smaller units
+// are not, since their sectors would then leave it half written.
 #pragma once
 
 #include <mscclpp/arch/prefetch.hpp>
@@ -61,8 +63,8 @@ class TilePart {
   }
 
   MSCCLPP_DEVICE_INLINE void storeWords(char* run, uint4 payload) const {
-    arch::store(run + first_, uint2{payload.x, payload.y});
-    if (second_ < bytes_) arch::store(run + second_, payload.z);
+    arch::storeStreaming(run + first_, uint2{payload.x, payload.y});
+    if (second_ < bytes_) arch::storeStreaming(run + second_, payload.z);
   }
 
   /// As load() and store(), for a run that starts and ends at a multiple of the Unit.
@@ -88,6 +90,23 @@ class TilePart {
   }
 
   MSCCLPP_DEVICE_INLINE void storeHalves(char* run, uint4 payload) const { storeUnits<uint16_t>(run, payload); }
+
+  /// As loadHalves() and storeHalves(), for a run of `bytes` that starts only `skew` bytes into the cut.
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE uint4 loadHalvesFrom(uint32_t skew, const char* run, uint32_t bytes) const {
+    const auto half = [&](uint32_t at) { return arch::loadHalfIf(at - skew < bytes, run - skew + at); };
+    const auto word = [&](uint32_t at) { return joinHalves(half(at), half(at + 2)); };
+    return {word(first_), word(first_ + 4), word(second_), 0};
+  }
+
+  MSCCLPP_DEVICE_INLINE void storeHalvesFrom(uint32_t skew, char* run, uint32_t bytes, uint4 payload) const {
+    const auto word = [&](uint32_t at, uint32_t value) {
+      if (at - skew < bytes) arch::store(run - skew + at, static_cast<uint16_t>(value));
+      if (at + 2 - skew < bytes) arch::store(run - skew + at + 2, static_cast<uint16_t>(value >> 16U));
+    };
+    word(first_, payload.x);
+    word(first_ + 4, payload.y);
+    word(second_, payload.z);
+  }
 
   template <typename Unit>
   MSCCLPP_DEVICE_INLINE void storeUnits(char* run, uint4 payload) const {
