@@ -19,7 +19,7 @@ class NormRank {
  public:
   NormRank(Rank& rank, const std::shared_ptr<Bootstrap>& bootstrap, const CollectivesOptions& options = {},
            std::vector<int> hosts = {})
-      : member_(rank, bootstrap, options, OnEmulator ? 12 * MiB : 64 * MiB),
+      : member_(rank, bootstrap, options, OnEmulator ? 18 * MiB : 64 * MiB),
         stream_(rank.stream()),
         hosts_(std::move(hosts)) {}
 
@@ -121,22 +121,48 @@ TEST(RmsNorm, TheRowsOfLargeModelsAndLongerOnes) {
     NormRank own(rank, rank.bootstrap(), {.scratchBytes = 32 * MiB});
     EXPECT_EQ(own.check({.tokens = OnEmulator ? 2 : 64, .hidden = 7168, .place = NormPlace::InPlace}), OneKernel);
     EXPECT_EQ(own.check({.tokens = 40, .hidden = 16384, .place = NormPlace::InPlace}), OneKernel);
-    EXPECT_EQ(own.check({.tokens = 41, .hidden = 16384, .place = NormPlace::InPlace}), AfterAllReduce);
+    EXPECT_EQ(own.check({.tokens = 64, .hidden = 16384, .place = NormPlace::InPlace}), OneKernel);
+    EXPECT_EQ(own.check({.tokens = 41, .hidden = 16392, .place = NormPlace::InPlace}), AfterAllReduce);
     EXPECT_EQ(own.check({.tokens = 1, .hidden = 32768}), OneKernel);
     EXPECT_EQ(own.check({.tokens = 1, .hidden = 32776}), AfterAllReduce);
     EXPECT_EQ(own.check({.tokens = 2, .hidden = 60001, .type = DataType::Float32}), AfterAllReduce);
     if (!OnEmulator) {
-      EXPECT_EQ(own.check({600, 4096, DataType::BFloat16, DataType::Float8E4M3}), AfterAllReduce);
+      EXPECT_EQ(own.check({600, 4096, DataType::BFloat16, DataType::Float8E4M3}), OneKernel);
     }
   });
 }
 
-TEST(RmsNorm, MessagesBeyondThePacketsHaveTheSameBits) {
+TEST(RmsNorm, MessagesBeyondThePacketsAreStagedInOneKernel) {
+  runRanks(9, [](Rank& rank) {
+    forEachWorld(rank, {1, 2, 5, 8, 9}, [&](const auto& bootstrap) {
+      NormRank own(rank, bootstrap, tinyScratch(bootstrap->getNranks()));
+      EXPECT_EQ(own.sweep({{23, bootstrap->getNranks() == 1 ? 504 : 1000}, {41, 8}}), Routes{OneKernel});
+    });
+  });
+}
+
+/// Warps share a row or have one each, or stay idle, and the slots are reused within the call and after it.
+TEST(SanitizedRmsNorm, StagedRowsTakeAnyLaunchShape) {
   runRanks(3, [](Rank& rank) {
     NormRank own(rank, rank.bootstrap(), tinyScratch(rank.size()));
-    EXPECT_EQ(own.sweep({{8, 1600}, {9, 391}, {20, 1}, {50, 3}, {0, 64}, {4, 0}}), Routes{AfterAllReduce});
+    for (const LaunchShape shape : {LaunchShape{1, 64}, LaunchShape{2, 160}}) {
+      for (const size_t hidden : {200, 1160}) {
+        const unsigned shifted = rank.rank() == 1 ? EveryNormBuffer : 0;
+        EXPECT_EQ(
+            own.check(
+                {.tokens = 19, .hidden = hidden, .place = NormPlace::InPlace, .shifted = shifted, .shape = shape}),
+            OneKernel);
+      }
+    }
+  });
+}
+
+TEST(RmsNorm, RowsThatCannotBeStagedHaveTheSameBits) {
+  runRanks(3, [](Rank& rank) {
+    NormRank own(rank, rank.bootstrap(), tinyScratch(rank.size()));
+    EXPECT_EQ(own.sweep({{4, 3200}, {9, 391}, {20, 1}, {50, 3}, {0, 64}, {4, 0}}), Routes{AfterAllReduce});
     Routes routes;
-    for (size_t tokens = 3; tokens < 7; ++tokens) routes.insert(own.check({.tokens = tokens}));
+    for (size_t tokens = 3; tokens < 7; ++tokens) routes.insert(own.check({.tokens = tokens, .hidden = 127}));
     EXPECT_EQ(routes, (Routes{OneKernel, AfterAllReduce}));
   });
 }
@@ -160,7 +186,7 @@ TEST(SanitizedRmsNorm, KeepsItsOrderInGroupsAndGraphsAndAcrossTheWrap) {
     const NormTrial fused =
         own.trial({.tokens = 3, .hidden = 1600, .place = NormPlace::InPlace, .shifted = rank.rank() == 0 ? 1U : 0U});
     const NormTrial split =
-        own.trial({.tokens = 30, .hidden = 8, .outputType = DataType::Float8E4M3, .place = NormPlace::InPlace}, 1);
+        own.trial({.tokens = 30, .hidden = 7, .outputType = DataType::Float8E4M3, .place = NormPlace::InPlace}, 1);
     const auto enqueue = [&](cudaStream_t second) {
       own.collectives().allReduceRmsNorm(fused.callOn(rank.stream()));
       own.collectives().barrier(rank.stream());
@@ -286,6 +312,7 @@ TEST(RmsNorm, MismatchedCallsAreErrorsOnEveryRoute) {
       expectNormMismatch(rank, options, usual, NormCase{.tokens = 8, .hidden = 64, .outputType = DataType::Float8E5M2});
       expectNormMismatch(rank, options, usual, std::nullopt);
     }
+    expectNormMismatch(rank, tinyScratch(2), {.tokens = 8, .hidden = 63}, NormCase{.tokens = 9, .hidden = 56});
     expectNormMismatch(rank, {}, usual, NormCase{.tokens = 5, .hidden = 64});
     expectNormMismatch(rank, {}, usual, NormCase{.tokens = 0, .hidden = 64});
   });
@@ -293,10 +320,10 @@ TEST(RmsNorm, MismatchedCallsAreErrorsOnEveryRoute) {
 
 TEST(RmsNorm, AnAbsentRankIsNamedAndTheResidualIsKept) {
   runRanks(2, [](Rank& rank) {
-    for (const size_t hidden : {4096, 50000}) {
+    for (const auto& [tokens, hidden] : {std::pair<size_t, size_t>{1, 4096}, {200, 4096}, {1, 50000}}) {
       NormRank own(rank, rank.bootstrap(), {.timeoutSeconds = 0.3});
       const RmsNormCall call =
-          own.trial({.tokens = 1, .hidden = hidden, .place = NormPlace::InPlace}).callOn(rank.stream());
+          own.trial({.tokens = tokens, .hidden = hidden, .place = NormPlace::InPlace}).callOn(rank.stream());
       const ByteVector residual = download(call.residual, 2 * hidden);
       rank.barrier();
       if (rank.rank() == 0) {

@@ -96,7 +96,7 @@ class MSCCLPP_API Collectives {
     run({Collective::Barrier, nullptr, nullptr, 0, DataType::UInt8, ReduceOp::NoOp, 0, stream});
   }
 
-  /// A sum over the ranks, a residual and an RMSNorm. Within one host, and up to 1.25 MiB, that is one kernel.
+  /// A sum over the ranks, a residual and an RMSNorm. Within one host that is one kernel for the usual rows.
   void allReduceRmsNorm(const RmsNormCall& call);
 
   /// An all-to-all whose parts differ in size. The arrays have an entry for each rank, in elements, and are read before

@@ -118,7 +118,7 @@ LaunchShape BuiltInAlgorithm::stagedShapeFor(const Workspace& workspace, const C
   return shape;
 }
 
-uint32_t BuiltInAlgorithm::largestChunk(const Workspace& workspace, int chunksPerSlot, int chunksPerStep) {
+uint32_t largestChunk(const Workspace& workspace, int chunksPerSlot, int chunksPerStep) {
   const Settings& settings = workspace.settings();
   const uint32_t stepBytes =
       std::max<uint32_t>(StagedBytesPerGpu / (settings.ranksPerGpu * settings.maxBlocks), chunksPerStep * CacheLine);

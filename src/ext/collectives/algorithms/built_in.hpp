@@ -34,6 +34,9 @@ uint32_t mostWarps(const Workspace& workspace);
 /// The call's own shape, or where it leaves that open, one that has work for `warps`.
 LaunchShape shapeFor(const Workspace& workspace, const CollectiveCall& call, uint64_t warps);
 
+/// The largest chunk of a staged kernel whose slots hold `chunksPerSlot`, and whose steps cover `chunksPerStep`.
+uint32_t largestChunk(const Workspace& workspace, int chunksPerSlot, int chunksPerStep);
+
 /// It has no state of its own: that is all in the communicator's Workspace.
 class BuiltInAlgorithm : public Algorithm {
  public:
@@ -73,9 +76,6 @@ class BuiltInAlgorithm : public Algorithm {
 
   /// As shapeFor, for a staged kernel whose blocks share out `bytes`.
   static LaunchShape stagedShapeFor(const Workspace& workspace, const CollectiveCall& call, uint64_t bytes);
-
-  /// The largest chunk of a staged kernel whose slots hold `chunksPerSlot`, and whose steps cover `chunksPerStep`.
-  static uint32_t largestChunk(const Workspace& workspace, int chunksPerSlot, int chunksPerStep);
 
   /// `extra` is what else the ranks must agree on; see CallSummary.
   template <typename Job>

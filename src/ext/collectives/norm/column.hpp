@@ -44,6 +44,16 @@ class Column {
   [[nodiscard]] MSCCLPP_DEVICE_INLINE Values load(const char* buffer) const { return loadFrom(buffer + inBuffer_); }
   [[nodiscard]] MSCCLPP_DEVICE_INLINE Values loadWeights() const { return loadFrom(job_.weight + inRow_); }
 
+  /// The same from a row of whole vectors, of which the one at an offset is `vectorAt(offset)`.
+  template <typename VectorAt>
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE Values collect(VectorAt vectorAt) const {
+    Values values{};
+    forEachVector([&](int index, uint32_t at, uint32_t /*bytes*/) {
+      values.setVector(index, vectorAt(static_cast<uint32_t>(inRow_) + at));
+    });
+    return values;
+  }
+
   MSCCLPP_DEVICE_INLINE void store(char* buffer, const Values& values) const {
     forEachVector([&](int index, uint32_t at, uint32_t bytes) {
       char* to = buffer + inBuffer_ + at;

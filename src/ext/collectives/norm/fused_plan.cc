@@ -35,18 +35,36 @@ std::optional<FusedPlan> keepInBlocks(const Workspace& workspace, const RmsNormC
   return FusedPlan{shape, vectors, true, rows, 1};
 }
 
+/// Each block stages runs of whole rows, in as few turns as its slots allow.
+std::optional<FusedPlan> stageInBlocks(const Workspace& workspace, const RmsNormCall& call) {
+  const auto rows = NormJob::of(call);
+  const uint64_t leastThreads = rows.segments(MostVectors) * WarpThreads;
+  const int ranks = workspace.ranks();
+  const uint64_t mostRows = largestChunk(workspace, ranks + 1, ranks) / RowBytes * RowBytes * ranks / rows.rowBytes;
+  LaunchShape shape = call.shape;
+  if (shape.blocks == 0) shape.blocks = workspace.settings().maxBlocks;
+  if (shape.threads == 0) {
+    const uint64_t usual = mostWarps(workspace) / workspace.settings().maxBlocks * WarpThreads;
+    shape.threads = static_cast<int>(std::clamp<uint64_t>(leastThreads, usual, MaxThreads));
+  }
+  if (rows.rowBytes % VectorBytes != 0 || mostRows == 0 || leastThreads > static_cast<uint64_t>(shape.threads))
+    return std::nullopt;
+  const uint64_t perBlock = divideUp(rows.tokens, shape.blocks);
+  const uint64_t turns = divideUp(perBlock, mostRows);
+  return FusedPlan{shape, 0, true, divideUp(perBlock, turns), turns};
+}
+
 /// Up to here a multiprocessor moves a row in less time than swapping squares between blocks takes.
 constexpr uint64_t ShortRowBytes = 8192;
 
-/// Beyond this, a staged allreduce gains more on packets than a second kernel costs.
-constexpr uint64_t MostFusedBytes = 1280 << 10;
+/// Whether whole rows would leave a quarter of the blocks idle.
+bool leavesBlocksIdle(const Workspace& workspace, uint64_t tokens) {
+  const auto blocks = static_cast<uint64_t>(workspace.settings().maxBlocks);
+  return tokens > blocks && 4 * tokens <= 3 * roundUp(tokens, blocks);
+}
 
-}  // namespace
-
-std::optional<FusedPlan> planFusedNorm(const Workspace& workspace, const RmsNormCall& call) {
+std::optional<FusedPlan> sendAsPackets(const Workspace& workspace, const RmsNormCall& call) {
   const auto rows = NormJob::of(call);
-  if (workspace.spansHosts() || rows.tokens == 0 || rows.rowBytes == 0) return std::nullopt;
-  if (rows.tokens * rows.rowBytes > MostFusedBytes) return std::nullopt;
   std::optional<FusedPlan> plan;
   const auto consider = [&](auto make, uint32_t vectors) {
     if (plan) return;
@@ -59,13 +77,28 @@ std::optional<FusedPlan> planFusedNorm(const Workspace& workspace, const RmsNorm
   // The order is that of the times of 8 ranks with 16 blocks each on one H200.
   const auto halfGrid = static_cast<uint64_t>(workspace.settings().maxBlocks / 2);
   if (rows.tokens >= halfGrid || rows.rowBytes <= ShortRowBytes) consider(keepInBlocks, 2);
-  // Where whole rows would leave a quarter of the blocks idle, the longest ones are better spread.
-  const auto blocks = static_cast<uint64_t>(workspace.settings().maxBlocks);
-  const bool leavesIdle = rows.tokens > blocks && 4 * rows.tokens <= 3 * roundUp(rows.tokens, blocks);
-  if (leavesIdle && rows.rowBytes > ShortRowBytes) consider(spreadOverGrid, MostVectors);
+  if (leavesBlocksIdle(workspace, rows.tokens) && rows.rowBytes > ShortRowBytes) consider(spreadOverGrid, MostVectors);
   if (rows.tokens > halfGrid) consider(keepInBlocks, MostVectors);
   for (uint32_t vectors = 1; vectors <= MostVectors; vectors *= 2) consider(spreadOverGrid, vectors);
   return plan;
+}
+
+/// Beyond the first, staged rows are faster than packets if they keep the blocks busy, and beyond the second anyway.
+constexpr uint64_t LeastStagedBytes = 704 << 10;
+constexpr uint64_t MostPacketBytes = 1280 << 10;
+
+}  // namespace
+
+std::optional<FusedPlan> planFusedNorm(const Workspace& workspace, const RmsNormCall& call) {
+  const auto rows = NormJob::of(call);
+  const uint64_t bytes = rows.tokens * rows.rowBytes;
+  if (workspace.spansHosts() || bytes == 0) return std::nullopt;
+  const auto staged = stageInBlocks(workspace, call);
+  if (bytes > MostPacketBytes || (staged && bytes > LeastStagedBytes && !leavesBlocksIdle(workspace, rows.tokens))) {
+    return staged;
+  }
+  const auto packets = sendAsPackets(workspace, call);
+  return packets ? packets : staged;
 }
 
 }  // namespace builtin

@@ -13,7 +13,7 @@ namespace builtin {
 /// How the kernel that does it all shares out a call.
 struct FusedPlan {
   LaunchShape shape;
-  uint32_t vectors;  ///< Of a column.
+  uint32_t vectors;  ///< Of a column that travels as packets. 0 if the rows are staged.
   bool keepsRowsInBlocks;
   uint64_t rowsAtOnce;  ///< In each block if it keeps them, and otherwise in the grid.
   uint64_t turns;
@@ -29,6 +29,10 @@ std::optional<FusedPlan> planFusedNorm(const Workspace& workspace, const RmsNorm
 void launchFusedNorm(const CallTicket& ticket, const Workspace& workspace, const FusedPlan& plan,
                      const RmsNormCall& call);
 
+/// The same for a plan that stages its rows.
+void launchStagedNorm(const CallTicket& ticket, const Workspace& workspace, const FusedPlan& plan,
+                      const RmsNormCall& call);
+
 /// What follows a plain allreduce, whose sum is `call.input`. With no residual, that has been added already.
 void launchLocalNorm(const Workspace& workspace, const RmsNormCall& call);
 
@@ -36,6 +40,7 @@ void launchLocalNorm(const Workspace& workspace, const RmsNormCall& call);
 void launchResidualAdd(const Workspace& workspace, const RmsNormCall& call);
 
 void loadFusedNormKernels(int ranks);
+void loadStagedNormKernels();
 void loadLocalNormKernels();
 
 }  // namespace builtin

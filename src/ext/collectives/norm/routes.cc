@@ -57,8 +57,9 @@ class FusedNormRoute : public BoundNorm {
   void launch(const std::shared_ptr<Communicator>& /*comm*/, const CollectiveCall& sum) override {
     constexpr uint32_t Id = detail::hashAlgorithmName(FusedNormName);
     const RmsNormCall call = callOn(sum.stream);
-    launchFusedNorm(workspace().board().ticket(sum, Id, plan_.shape.blocks, detailsOf(call) ^ plan_.cut()), workspace(),
-                    plan_, call);
+    const auto launchKernel = plan_.vectors == 0 ? launchStagedNorm : launchFusedNorm;
+    launchKernel(workspace().board().ticket(sum, Id, plan_.shape.blocks, detailsOf(call) ^ plan_.cut()), workspace(),
+                 plan_, call);
   }
 
   FusedPlan plan_;
@@ -136,6 +137,7 @@ size_t normSpareBytes(const Settings& settings, const Topology& topology) {
 void prepareNorm(Context& context, int ranks) {
   context.algorithmId(std::string(FusedNormName));
   loadFusedNormKernels(ranks);
+  loadStagedNormKernels();
   loadLocalNormKernels();
 }
 
