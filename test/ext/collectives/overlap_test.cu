@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 #include <mscclpp/arch/spin.hpp>
+#include <mscclpp/ext/collectives/group.hpp>
 #include <mscclpp/overlap.hpp>
 #include <thread>
 
@@ -76,6 +77,36 @@ TEST(OverlappingLaunches, KeepTheStreamsOrderAndLeaveRoomForALateRank) {
   });
 }
 
+// The same for short messages round a ring, whose kernel lets the next one in once its envelope has come.
+TEST(OverlappingLaunches, OfShortMessagesLeaveRoomForALateRank) {
+  runRanks(3, [](Rank& rank) {
+    constexpr size_t Count = 128;
+    Collectives comm(rank.bootstrap());
+    const GpuBuffer<float> floats(2 * Count);
+    const auto wrong = detail::gpuCallocUnique<unsigned long long>();
+    const LaunchConfig wholeGpu{dim3(OnEmulator ? 2 : 2048), dim3(OnEmulator ? 32 : 1024), 0, rank.stream()};
+    EXPECT_EQ(canOverlap(produceLate), canOverlap(countWrongFloats));
+    rank.barrier();
+
+    for (int late = -1; late < rank.size(); ++late) {
+      const auto value = static_cast<float>(late + 2);
+      if (rank.rank() == late) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      launchEarly(produceLate, {dim3(1), dim3(64), 0, rank.stream()}, {floats.data(), Count, value, nullptr});
+      group([&] {
+        comm.send(floats.data(), Count, DataType::Float32, (rank.rank() + 1) % 3, rank.stream());
+        comm.recv(floats.data() + Count, Count, DataType::Float32, (rank.rank() + 2) % 3, rank.stream());
+      });
+      launchEarly(countWrongFloats, wholeGpu, {floats.data() + Count, Count, value, wrong.get()});
+      comm.synchronize(rank.stream());
+      rank.barrier();
+    }
+    unsigned long long found = 0;
+    gpuMemcpy(&found, wrong.get(), 1, cudaMemcpyDeviceToHost);
+    EXPECT_EQ(found, 0U);
+    rank.barrier();
+  });
+}
+
 // Rank 0's calls on two communicators wait for rank 1 with a block on every multiprocessor. The kernel of a send and a
 // receive, which wants far more shared memory than theirs, must start beside them.
 TEST(OverlappingLaunches, AKernelStartsBesideWaitingBlocksThatCoverTheGpu) {
@@ -107,9 +138,9 @@ TEST(OverlappingLaunches, AKernelStartsBesideWaitingBlocksThatCoverTheGpu) {
     rank.barrier();
     float* message = floats.data() + 2 * Count;
     if (rank.rank() == 0) {
-      third.send(message, 1, DataType::Float32, 1, rank.stream());
+      third.send(message, Count, DataType::Float32, 1, rank.stream());
     } else {
-      third.recv(message, 1, DataType::Float32, 0, rank.stream());
+      third.recv(message, Count, DataType::Float32, 0, rank.stream());
     }
     third.synchronize(rank.stream());
     if (rank.rank() == 1) cover();

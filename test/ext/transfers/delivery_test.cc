@@ -250,6 +250,26 @@ TEST(Transfers, PastFourGibibytes) {
   });
 }
 
+// A lone short message has a kernel of its own, and its other end may be in the general one. The mailbox goes round.
+TEST(TransfersSanitized, ShortMessagesMeetEitherKernel) {
+  runRanks(2, [](Rank& rank) {
+    Collectives collectives(rank.bootstrap(), {.maxBlocks = 2, .scratchBytes = 4 * TinyScratch});
+    Plan plan;
+    for (const size_t bytes : {0, 1, 8, 383, 384, 385, 700, 767, 768, 769, 40}) plan.push_back({0, 1, bytes});
+    Traffic traffic(rank, collectives, plan, true);
+    for (const int grouping : {-1, 0, 1}) {
+      if (rank.rank() == grouping) {
+        traffic.exchange();
+      } else {
+        traffic.sendAll();
+        traffic.recvAll();
+      }
+      traffic.check();
+      traffic.refill();
+    }
+  });
+}
+
 TEST(TransfersSanitized, RingsAreReusedWithinAndAcrossLaunches) {
   runRanks(3, [](Rank& rank) {
     Collectives collectives(rank.bootstrap(), tiny());

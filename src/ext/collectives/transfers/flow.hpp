@@ -19,21 +19,10 @@
 #pragma once
 
 #include "ext/collectives/device/lane.hpp"
-#include "ext/collectives/transfers/schedule.hpp"
+#include "ext/collectives/transfers/parcel.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
-
-/// The packets of one small message.
-struct Parcel {
-  const Message* message;
-  WidePacket* packets;
-  uint32_t flag;
-  uint32_t bytes;
-  uint32_t packetCount;  ///< To be written at the least, whether or not they carry data.
-  int peer;
-  uint64_t number;
-};
 
 /// A queue's way through its mailbox, or through one of its lanes, a slot at a time. No method waits. One thread makes
 /// all calls, and hands the copying to its block. It has no constructor, so that it can live in shared memory.
@@ -116,8 +105,9 @@ class Flow {
     arch::store(&ownEnd(team, ring_).position, position_);
   }
 
-  /// The message that the flow is stuck at.
+  /// The message that the flow is stuck at. The wait is noted too.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE Observation observe(const TransferTeam& team, const Message* messages) const {
+    noteWaitFor(team, peer_);
     const auto first = atomicLoad<uint64_t, scopeDevice>(&ownEnd(team, team.layout.lanes).atLaunch, memoryOrderRelaxed);
     return {isSend() ? WaitKind::Send : WaitKind::Receive, peer_, messages[next_].label.word,
             (first + next_ - begin_) & NumberMask};

@@ -11,7 +11,6 @@
 #include <mscclpp/gpu_utils.hpp>
 #include <mscclpp/overlap.hpp>
 
-#include "ext/collectives/device/tiles.hpp"
 #include "ext/collectives/transfers/flow.hpp"
 #include "ext/collectives/transfers/kernels.hpp"
 #include "ext/collectives/transfers/turns.hpp"
@@ -45,76 +44,16 @@ struct Agenda {
   }
 };
 
-/// Deals the tiles of the parcels out to the block's warps. Calls `visit(parcel, tile)` for a warp's first tile of
-/// each TilesInFlight, which lie warpsInBlock() apart, until it returns false.
+/// Calls `visit(parcel, dealt)` until it returns false. The parcels before that one have `dealt` tiles.
 template <typename Visit>
-MSCCLPP_DEVICE_INLINE bool forEachTileGroup(const Batch& batch, Visit visit) {
+MSCCLPP_DEVICE_INLINE bool forEachParcel(const Batch& batch, Visit visit) {
   uint32_t dealt = 0;
   MSCCLPP_NO_UNROLL
   for (uint32_t index = 0; index < batch.parcelCount; ++index) {
-    const Parcel& parcel = batch.parcels[index];
-    const uint32_t tiles =
-        parcel.packetCount != 0 ? parcel.packetCount / WarpThreads : divideUp(parcel.bytes, WideTileBytes);
-    MSCCLPP_NO_UNROLL
-    for (uint32_t tile = (warpInBlock() - dealt) & (warpsInBlock() - 1); tile < tiles;
-         tile += TilesInFlight * warpsInBlock()) {
-      if (!visit(parcel, tile)) return false;
-    }
-    dealt += tiles;
+    if (!visit(batch.parcels[index], dealt)) return false;
+    dealt += batch.parcels[index].tiles();
   }
   return true;
-}
-
-MSCCLPP_DEVICE_INLINE TilePart partOf(const Parcel& parcel, uint32_t firstTile, int index) {
-  return {WideTileBytes, firstTile + index * warpsInBlock(), parcel.bytes};
-}
-
-MSCCLPP_DEVICE_INLINE uint32_t packetOf(uint32_t firstTile, int index) {
-  return (firstTile + index * warpsInBlock()) * WarpThreads + laneInWarp();
-}
-
-MSCCLPP_DEVICE_INLINE void sendParcels(const Batch& batch) {
-  forEachTileGroup(batch, [](const Parcel& parcel, uint32_t tile) {
-    const char* source = parcel.message->source;
-    uint4 payloads[TilesInFlight];
-    MSCCLPP_UNROLL
-    for (int index = 0; index < TilesInFlight; ++index) payloads[index] = partOf(parcel, tile, index).load(source);
-    MSCCLPP_UNROLL
-    for (int index = 0; index < TilesInFlight; ++index) {
-      const uint32_t packet = packetOf(tile, index);
-      if (partOf(parcel, tile, index).exists() || packet < parcel.packetCount) {
-        parcel.packets[packet].write(payloads[index], parcel.flag);
-      }
-    }
-    return true;
-  });
-}
-
-MSCCLPP_DEVICE_INLINE bool receiveParcels(const Batch& batch, const TransferTeam& team) {
-  return forEachTileGroup(batch, [&](const Parcel& parcel, uint32_t tile) {
-    uint4 payloads[TilesInFlight] = {};
-    const auto poll = [&] {
-      MSCCLPP_UNROLL
-      for (int index = 0; index < TilesInFlight; ++index) {
-        if (partOf(parcel, tile, index).exists()) payloads[index] = parcel.packets[packetOf(tile, index)].look();
-      }
-      bool arrived = true;
-      MSCCLPP_UNROLL
-      for (int index = 0; index < TilesInFlight; ++index) {
-        if (partOf(parcel, tile, index).exists() && !WidePacket::carries(payloads[index], parcel.flag)) arrived = false;
-      }
-      return arrived;
-    };
-    const auto observe = [&] {
-      noteWaitFor(team.lastWaits, team.seats[parcel.peer], team.own, &team.faults->transferTurns[1]);
-      return Observation{WaitKind::Receive, parcel.peer, parcel.message->label.word, parcel.number};
-    };
-    if (waitFor(team.watch(parcel.peer), poll, observe) != WaitStatus::Ok) return false;
-    char* target = parcel.message->target;
-    MSCCLPP_UNROLL
-    for (int index = 0; index < TilesInFlight; ++index) partOf(parcel, tile, index).store(target, payloads[index]);
-    return true;
-  });
 }
 
 /// The calling thread's share of its block's flows. Each queue has two: its mailbox, and the block's lane.
@@ -162,11 +101,7 @@ class Dispatcher {
       }
       return atomicLoad<uint32_t, scopeDevice>(&agenda.hasProgress, memoryOrderRelaxed) != 0;
     };
-    const auto observe = [&] {
-      const Observation observation = flows_[first].observe(team_, messages_);
-      noteWaitFor(team_.lastWaits, team_.seats[observation.peer], team_.own, &team_.faults->transferTurns[1]);
-      return observation;
-    };
+    const auto observe = [&] { return flows_[first].observe(team_, messages_); };
     return waitFor(team_.watch(queues_[first / 2].peer), poll, observe) == WaitStatus::Ok;
   }
 
@@ -198,12 +133,16 @@ class Dispatcher {
 MSCCLPP_DEVICE_INLINE bool carryOut(const Agenda& agenda, const TransferTeam& team) {
   const Batch& outgoing = agenda.outgoing;
   const Batch& incoming = agenda.incoming;
-  sendParcels(outgoing);
+  forEachParcel(outgoing, [](const Parcel& parcel, uint32_t dealt) {
+    parcel.send<TilesInFlight>(dealt);
+    return true;
+  });
   Lane::stage(static_cast<int>(outgoing.moveCount), team.layout.laneSlotBytes,
               [&](int index) { return outgoing.moves[index]; });
   Lane::unstage(static_cast<int>(incoming.moveCount), team.layout.laneSlotBytes,
                 [&](int index) { return incoming.moves[index]; });
-  return receiveParcels(incoming, team);
+  return forEachParcel(
+      incoming, [&](const Parcel& parcel, uint32_t dealt) { return parcel.receive<TilesInFlight>(team, dealt); });
 }
 
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
@@ -212,6 +151,7 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
   __shared__ Agenda agendas[2];
   const TransferTeam& team = arguments.team;
   const Dispatcher dispatcher(arguments, flows);
+  arch::spillToSharedMemory();
   arch::waitForPriorGrids();
   if (threadIdx.x == 0) agendas[0].clear();
 

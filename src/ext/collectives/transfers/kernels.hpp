@@ -32,6 +32,15 @@ void launchTableWrites(const TablePlace& place, std::span<const uint64_t> words,
 void launchSchedule(const TransferTeam& team, std::span<const Queue> queues, std::span<const Message> messages,
                     uint64_t launchNumber, const LaunchConfig& config, const Launcher& launcher);
 
+/// Whether the schedule has a few messages, each a block's only one, and of at most a tile for each warp.
+bool isShortSchedule(std::span<const Queue> queues, std::span<const Message> messages, const LaunchConfig& config);
+
+/// As launchSchedule(), for such a one.
+void launchShortSchedule(const TransferTeam& team, std::span<const Queue> queues, std::span<const Message> messages,
+                         uint64_t launchNumber, const LaunchConfig& config, const Launcher& launcher);
+
+void loadShortScheduleKernel();
+
 /// Reports to the host a fault that a peer has raised since this rank's last kernel.
 void launchFaultCheck(detail::FaultState* faults, cudaStream_t stream);
 

@@ -84,6 +84,7 @@ TransferScratch::TransferScratch(Communicator& comm, const Settings& settings, u
     const auto owner = std::make_shared<RegisteredMemory>(memory_.memory(team_.jobRank));
     detail::FlightRecorder::of(comm)->addLog({owner, reinterpret_cast<const detail::LaunchLog*>(team_.own)});
     loadTransferKernels();
+    loadShortScheduleKernel();
   });
 }
 

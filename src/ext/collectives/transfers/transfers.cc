@@ -53,8 +53,9 @@ void launchBacklogs(const Workspace& workspace, std::span<const Backlog> backlog
   const uint32_t grid = std::min(blocks, team.layout.lanes);
   const uint64_t wanted = std::max<uint64_t>(warps * divideUp(blocks, grid) * WarpThreads, 2 * queues.size());
   const uint64_t threads = std::bit_ceil(std::clamp<uint64_t>(wanted, LeastTransferThreads, MostTransferThreads));
-  launchSchedule(team, queues, messages, launchNumber, {dim3(grid), dim3(static_cast<uint32_t>(threads)), 0, stream},
-                 workspace.launcher());
+  const LaunchConfig config{dim3(grid), dim3(static_cast<uint32_t>(threads)), 0, stream};
+  const auto launchIt = isShortSchedule(queues, messages, config) ? launchShortSchedule : launchSchedule;
+  launchIt(team, queues, messages, launchNumber, config, workspace.launcher());
 }
 
 }  // namespace

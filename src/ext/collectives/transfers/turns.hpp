@@ -34,6 +34,11 @@ MSCCLPP_DEVICE_INLINE void noteWaitFor(uint64_t* lastWaits, int rank, char* scra
   atomicStore<uint64_t, scopeDevice>(turn, turnsOf(scratch).finished.read(), memoryOrderRelaxed);
 }
 
+/// The same for a seat of this host.
+MSCCLPP_DEVICE_INLINE void noteWaitFor(const TransferTeam& team, int peer) {
+  noteWaitFor(team.lastWaits, team.seats[peer], team.own, &team.faults->transferTurns[1]);
+}
+
 /// A block barrier. False on all threads if the Context has failed, or if another schedule is running.
 MSCCLPP_DEVICE_INLINE bool mayStart(char* scratch, const Watch& watch, uint64_t launch, bool isFirstKernel) {
   bool may = true;
