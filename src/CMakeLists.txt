@@ -5,7 +5,9 @@ function(mscclpp_add_library name)
   set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
   add_library(${name}${SUFFIX} SHARED)
   target_compile_options(${name}${SUFFIX} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fvisibility-inlines-hidden>)
-  target_link_options(${name}${SUFFIX} PRIVATE LINKER:--version-script=${exports},-z,nodelete)
+  # Its calls of its own functions are direct, and may be inlined.
+  target_compile_options(${name}${SUFFIX} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+  target_link_options(${name}${SUFFIX} PRIVATE LINKER:--version-script=${exports},-z,nodelete,-Bsymbolic-functions)
   set_property(TARGET ${name}${SUFFIX} PROPERTY LINK_DEPENDS ${exports})
 endfunction()
 

@@ -23,6 +23,9 @@ class MSCCLPP_API WindowRegistry {
   /// Whether find() would find one.
   [[nodiscard]] bool holds(const void* buffer, size_t bytes) const;
 
+  /// Whether there has never been a window.
+  [[nodiscard]] bool isUnused() const { return made_ == 0; }
+
   /// Collective among all ranks. Its result, which may be null, lasts as long as the window's resources.
   using Extension = std::function<std::shared_ptr<void>(Communicator&, const Window&)>;
 

@@ -18,6 +18,7 @@ using CUdeviceptr = unsigned long long;
 using CUmemGenericAllocationHandle = unsigned long long;
 using CUstream = CUstream_st*;
 using CUstreamCaptureMode = cudaStreamCaptureMode;
+using CUstreamCaptureStatus = cudaStreamCaptureStatus;
 using CUuuid = CUuuid_st;
 
 enum CUresult : int {

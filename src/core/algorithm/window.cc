@@ -129,7 +129,7 @@ bool detail::WindowRegistry::Entry::covers(const void* buffer, size_t size) cons
 }
 
 bool detail::WindowRegistry::holds(const void* buffer, size_t bytes) const {
-  if (made_ == 0) return false;
+  if (isUnused()) return false;
   const std::lock_guard lock(mutex_);
   return std::ranges::any_of(
       entries_, [&](const Entry& entry) { return entry.covers(buffer, bytes) && !entry.registration.expired(); });

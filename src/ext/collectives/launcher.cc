@@ -7,9 +7,12 @@
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 
-#if defined(MSCCLPP_EMULATOR) || CUDART_VERSION < 12050
+void Launcher::allowOverlap() {
+  overlaps_ = true;
+  driverLaunch_ = decltype(driverLaunch_)("cuLaunchKernelEx");
+}
 
-void Launcher::allowOverlap() { overlaps_ = true; }
+#if defined(MSCCLPP_EMULATOR) || CUDART_VERSION < 12050
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static)
 bool Launcher::launchInDriver(const void* /*kernel*/, const LaunchConfig& /*config*/, const void* /*arguments*/) const {
@@ -18,23 +21,9 @@ bool Launcher::launchInDriver(const void* /*kernel*/, const LaunchConfig& /*conf
 
 #else
 
-void Launcher::allowOverlap() {
-  overlaps_ = true;
-  if (cudaGetDriverEntryPointByVersion("cuLaunchKernelEx", &driverLaunch_, 12000, cudaEnableLegacyStream) !=
-      cudaSuccess) {
-    (void)cudaGetLastError();
-    driverLaunch_ = nullptr;
-  }
-}
-
 bool Launcher::launchInDriver(const void* kernel, const LaunchConfig& config, const void* arguments) const {
-  if (driverLaunch_ == nullptr) return false;
-  void*& function = functions_[kernel];
-  if (function == nullptr) {
-    cudaFunction_t found = nullptr;
-    MSCCLPP_CUDATHROW(cudaGetFuncBySymbol(&found, kernel));
-    function = found;
-  }
+  CUfunction& function = functions_[kernel];
+  if (function == nullptr) MSCCLPP_CUDATHROW(cudaGetFuncBySymbol(&function, kernel));
   CUlaunchAttribute overlap{};
   overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   overlap.value.programmaticStreamSerializationAllowed = 1;
@@ -42,8 +31,7 @@ bool Launcher::launchInDriver(const void* kernel, const LaunchConfig& config, co
   const CUlaunchConfig extended{grid.x, grid.y,   grid.z, block.x, block.y, block.z, static_cast<unsigned>(sharedBytes),
                                 stream, &overlap, 1};
   std::array addresses{const_cast<void*>(arguments)};
-  const auto launchKernel = reinterpret_cast<decltype(&cuLaunchKernelEx)>(driverLaunch_);
-  return launchKernel(&extended, static_cast<CUfunction>(function), addresses.data(), nullptr) == CUDA_SUCCESS;
+  return driverLaunch_(&extended, function, addresses.data(), nullptr);
 }
 
 #endif

@@ -5,6 +5,11 @@
 #include <mscclpp/overlap.hpp>
 #include <unordered_map>
 
+#include "ext/collectives/driver_call.hpp"
+
+struct CUlaunchConfig_st;
+struct CUfunc_st;
+
 MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 
@@ -29,8 +34,8 @@ class Launcher {
   [[nodiscard]] bool launchInDriver(const void* kernel, const LaunchConfig& config, const void* arguments) const;
 
   bool overlaps_ = false;
-  [[maybe_unused]] void* driverLaunch_ = nullptr;
-  mutable std::unordered_map<const void*, void*> functions_;
+  DriverCall<const CUlaunchConfig_st*, CUfunc_st*, void**, void**> driverLaunch_;
+  mutable std::unordered_map<const void*, CUfunc_st*> functions_;
 };
 
 }  // namespace builtin

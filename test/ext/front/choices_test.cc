@@ -65,6 +65,8 @@ TEST(Choices, FollowChangesOfTheCollection) {
 
     algorithms.find(Collective::AllReduce, usual)->setMessageSizeRange(0, 1);
     EXPECT_NE(ranBy(comm, call), usual);
+    algorithms.find(Collective::AllReduce, usual)->setMessageSizeRange(0, SIZE_MAX);
+    EXPECT_EQ(ranBy(comm, call), usual);
     EXPECT_TRUE(output.all(2));
     rank.barrier();
   });

@@ -15,12 +15,6 @@ namespace {
 /// send.
 void enqueueCollectives(const std::shared_ptr<Communicator>& comm, const builtin::Workspace& workspace,
                         std::span<const ChosenCall> calls, cudaStream_t stream) {
-  if (const ChosenCall& only = calls.front(); only.checked != nullptr) {
-    detail::FlightRecorder::Launch recorded(workspace.board().recorder());
-    recorded.addCollective(only.call, only.checked->name());
-    only.checked->runUnchecked(workspace, only.call);
-    return;
-  }
   builtin::SharedLaunch shared(comm, workspace, stream);
   if (calls.size() == 1) {
     shared.runAlone(*calls[0].algorithm, calls[0].call);

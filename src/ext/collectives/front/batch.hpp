@@ -18,8 +18,6 @@ struct ChosenCall {
   std::shared_ptr<Algorithm> algorithm;
   std::vector<builtin::Transfer> parts = {};      ///< Of an uneven all-to-all, whose `call` only posts the digest.
   std::shared_ptr<const CallExtras> extras = {};  ///< Owns `call.extras` while the call is queued.
-  /// What `algorithm` runs, if it is known to take the call. Never set in a group, whose windows may end before it.
-  const builtin::BuiltInAlgorithm* checked = nullptr;
 };
 
 /// A call outside a group is a batch of one.

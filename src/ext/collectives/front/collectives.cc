@@ -105,9 +105,7 @@ void Collectives::run(const CollectiveCall& call, std::string_view algorithm) {
   failingTheGroup([&] {
     const auto* known = algorithm.empty() ? impl_->member->recall(call) : nullptr;
     if (known != nullptr && known->builtIn != nullptr && GroupQueue::current() == nullptr) {
-      ChosenCall chosen{.call = call, .algorithm = known->algorithm, .checked = known->builtIn};
-      chosen.call.shape = known->shape;
-      impl_->member->dispatcher().launch(communicator(), {.collectives = {&chosen, 1}}, call.stream);
+      impl_->member->dispatcher().launch(*known, call);
       return;
     }
     const CudaDeviceGuard onDevice(device());

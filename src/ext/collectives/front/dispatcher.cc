@@ -62,21 +62,20 @@ void Dispatcher::enqueue(const std::shared_ptr<Communicator>& comm, const Batch&
   if (turn.graph) {
     for (const ChosenCall& chosen : batch.collectives) workspace.keepAlive(chosen.algorithm);
   }
-  workspace.board().recorder().beginGroup({numbers_.collectiveSeqId + (batch.collectives.empty() ? 0 : 1),
-                                           numbers_.p2pSeqId + (batch.transfers.empty() ? 0 : 1), numbers_.opId,
-                                           turn.stream, turn.graph != nullptr});
+  beginRecord(turn, batch.collectives.size(), batch.transfers.size());
   enqueueBatch(comm, *resources_, batch, turn.stream);
-  count(batch);
+  count(batch.collectives.size(), batch.transfers.size(),
+        batch.collectives.empty() ? nullptr : batch.collectives.back().algorithm);
 }
 
 void Dispatcher::leave(const Turn& turn) { order_.leave(turn, resources_->workspace().pendingObjects()); }
 
-void Dispatcher::launch(const std::shared_ptr<Communicator>& comm, const Batch& batch, cudaStream_t stream) {
-  check(batch);
+template <typename Enqueue>
+void Dispatcher::inTurn(cudaStream_t stream, Enqueue enqueue) {
   const CudaDeviceGuard onDevice(device());
   const Turn turn = enter(stream);
   try {
-    enqueue(comm, batch, turn);
+    enqueue(turn);
   } catch (...) {
     quietlyOn(device(), [&] { leave(turn); });
     throw;
@@ -84,14 +83,39 @@ void Dispatcher::launch(const std::shared_ptr<Communicator>& comm, const Batch& 
   leave(turn);
 }
 
-void Dispatcher::count(const Batch& batch) {
+void Dispatcher::launch(const std::shared_ptr<Communicator>& comm, const Batch& batch, cudaStream_t stream) {
+  check(batch);
+  inTurn(stream, [&](const Turn& turn) { enqueue(comm, batch, turn); });
+}
+
+void Dispatcher::launch(const RecentChoices::Choice& choice, CollectiveCall call) {
+  requireUsable();
+  call.shape = choice.shape;
+  inTurn(call.stream, [&](const Turn& turn) {
+    const builtin::Workspace& workspace = resources_->workspace();
+    if (turn.graph) workspace.keepAlive(choice.algorithm);
+    beginRecord(turn, 1, 0);
+    detail::FlightRecorder::Launch recorded(workspace.board().recorder());
+    recorded.addCollective(call, choice.builtIn->name());
+    choice.builtIn->runUnchecked(workspace, call);
+    count(1, 0, choice.algorithm);
+  });
+}
+
+void Dispatcher::beginRecord(const Turn& turn, size_t collectives, size_t transfers) const {
+  resources_->workspace().board().recorder().beginGroup({numbers_.collectiveSeqId + (collectives == 0 ? 0 : 1),
+                                                         numbers_.p2pSeqId + (transfers == 0 ? 0 : 1), numbers_.opId,
+                                                         turn.stream, turn.graph != nullptr});
+}
+
+void Dispatcher::count(size_t collectives, size_t transfers, const std::shared_ptr<Algorithm>& last) {
   const std::lock_guard lock(historyMutex_);
   ++numbers_.launchId;
-  numbers_.opId += batch.collectives.size() + batch.transfers.size();
-  if (!batch.transfers.empty()) ++numbers_.p2pSeqId;
-  if (!batch.collectives.empty()) {
+  numbers_.opId += collectives + transfers;
+  if (transfers != 0) ++numbers_.p2pSeqId;
+  if (collectives != 0) {
     ++numbers_.collectiveSeqId;
-    lastAlgorithm_ = batch.collectives.back().algorithm;
+    lastAlgorithm_ = last;
   }
 }
 

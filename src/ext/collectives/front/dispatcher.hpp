@@ -4,6 +4,7 @@
 
 #include "ext/collectives/front/batch.hpp"
 #include "ext/collectives/front/farewell.hpp"
+#include "ext/collectives/front/recent_choices.hpp"
 #include "ext/collectives/front/resources.hpp"
 #include "ext/collectives/front/stream_order.hpp"
 
@@ -44,6 +45,9 @@ class Dispatcher {
   /// All of the above.
   void launch(const std::shared_ptr<Communicator>& comm, const Batch& batch, cudaStream_t stream);
 
+  /// The same for one call that its built-in algorithm is known to take. Not in a group, whose windows may end first.
+  void launch(const RecentChoices::Choice& choice, CollectiveCall call);
+
   void releaseFinished() const { order_.inFlight().releaseFinished(); }
 
   void releaseWhenIdle(std::shared_ptr<void> object) const {
@@ -70,7 +74,11 @@ class Dispatcher {
 
  private:
   void stopKernels() noexcept;
-  void count(const Batch& batch);
+  template <typename Enqueue>
+  void inTurn(cudaStream_t stream, Enqueue enqueue);
+  void beginRecord(const Turn& turn, size_t collectives, size_t transfers) const;
+  /// `last` is the algorithm of the last collective.
+  void count(size_t collectives, size_t transfers, const std::shared_ptr<Algorithm>& last);
 
   std::shared_ptr<Resources> resources_;
   StreamOrder order_;

@@ -7,6 +7,8 @@
 #include <mscclpp/log.hpp>
 #include <thread>
 
+#include "ext/collectives/driver_call.hpp"
+
 MSCCLPP_NAMESPACE_BEGIN
 namespace front {
 
@@ -53,7 +55,9 @@ class Event {
   Event& operator=(const Event&) = delete;
 
   [[nodiscard]] cudaEvent_t get() const { return event_; }
-  void record(cudaStream_t stream) const { MSCCLPP_CUDATHROW(cudaEventRecord(event_, stream)); }
+  void record(cudaStream_t stream) const {
+    if (!record_(event_, stream)) MSCCLPP_CUDATHROW(cudaEventRecord(event_, stream));
+  }
   void precede(cudaStream_t stream) const { MSCCLPP_CUDATHROW(cudaStreamWaitEvent(stream, event_, 0)); }
 
   [[nodiscard]] bool isDone() const noexcept {
@@ -68,6 +72,7 @@ class Event {
  private:
   int device_;
   cudaEvent_t event_ = nullptr;
+  builtin::DriverCall<cudaEvent_t, cudaStream_t> record_{"cuEventRecord"};
 };
 
 }  // namespace front

@@ -29,7 +29,8 @@ bool mayLookAtAddresses(const Algorithm& algorithm, const TuningEntry* table) {
 }  // namespace
 
 RecentChoices::Kind RecentChoices::Kind::of(const builtin::Workspace& workspace, const CollectiveCall& call) {
-  const BufferSizes sizes = bufferSizes(call, workspace.rank(), workspace.ranks());
+  const bool hasWindows = !workspace.windows().isUnused();
+  const BufferSizes sizes = hasWindows ? bufferSizes(call, workspace.rank(), workspace.ranks()) : BufferSizes{};
   return {.count = call.count,
           .collective = call.collective,
           .type = call.type,
@@ -38,8 +39,8 @@ RecentChoices::Kind RecentChoices::Kind::of(const builtin::Workspace& workspace,
           .blocks = call.shape.blocks,
           .threads = call.shape.threads,
           .inPlace = isInPlace(call, workspace.rank()),
-          .inputInWindow = workspace.windows().holds(call.input, sizes.input),
-          .outputInWindow = workspace.windows().holds(call.output, sizes.output)};
+          .inputInWindow = hasWindows && workspace.windows().holds(call.input, sizes.input),
+          .outputInWindow = hasWindows && workspace.windows().holds(call.output, sizes.output)};
 }
 
 size_t RecentChoices::Kind::hash() const {

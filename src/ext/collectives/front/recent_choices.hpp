@@ -2,6 +2,7 @@
 // Remembers which algorithm recent kinds of call got, since choosing takes longer than the rest of a call.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <mscclpp/algorithm_collection.hpp>
 
@@ -25,11 +26,19 @@ class RecentChoices {
   template <typename Choose>
   const Choice* find(const AlgorithmCollection& algorithms, const std::shared_ptr<Communicator>& comm,
                      const builtin::Workspace& workspace, const CollectiveCall& call, Choose choose) {
-    if (!isCurrent(algorithms, call.collective)) startAfresh(algorithms);
-    if (candidates_[static_cast<size_t>(call.collective)].empty()) return nullptr;
     const Kind kind = Kind::of(workspace, call);
     Slot& slot = slots_[kind.hash() % Slots];
-    if (!slot.choice.algorithm || slot.kind != kind) slot = {kind, checked(choose(), comm, call)};
+    const bool stillWins = slot.beatAll && algorithms.edition() == edition_ && takesAnySize(*slot.choice.builtIn);
+    if (stillWins && slot.kind == kind) return &slot.choice;
+
+    if (!isCurrent(algorithms, call.collective)) startAfresh(algorithms);
+    const auto& candidates = candidates_[static_cast<size_t>(call.collective)];
+    if (candidates.empty()) return nullptr;
+    if (!slot.choice.algorithm || slot.kind != kind) {
+      slot = {kind, checked(choose(), comm, call)};
+      slot.beatAll = slot.choice.builtIn != nullptr &&
+                     std::ranges::all_of(candidates, [](const Candidate& one) { return takesAnySize(*one.algorithm); });
+    }
     return &slot.choice;
   }
 
@@ -56,6 +65,7 @@ class RecentChoices {
   struct Slot {
     Kind kind = {};
     Choice choice = {};
+    bool beatAll = false;  ///< No range kept a rival out, so none but its own can change the choice.
   };
 
   /// Its range is all of an algorithm that can change without its collection.
@@ -63,6 +73,10 @@ class RecentChoices {
     const Algorithm* algorithm;
     std::pair<size_t, size_t> messageRange;
   };
+
+  static bool takesAnySize(const Algorithm& algorithm) {
+    return algorithm.messageRange() == std::pair<size_t, size_t>(0, SIZE_MAX);
+  }
 
   [[nodiscard]] bool isCurrent(const AlgorithmCollection& algorithms, Collective collective) const;
   void startAfresh(const AlgorithmCollection& algorithms);

@@ -15,14 +15,16 @@ StreamOrder::StreamOrder(int device, bool graphMixing, std::shared_ptr<void> res
 }
 
 StreamOrder::Turn StreamOrder::enter(cudaStream_t stream) {
-  if (const auto capture = captureOf(stream)) {
+  CUstreamCaptureStatus status{};
+  const bool isEager = isCapturing_(stream, &status) && status == CUstreamCaptureStatus{};
+  if (const auto capture = isEager ? std::nullopt : captureOf(stream)) {
     Turn turn{stream, graphOf(*capture, stream)};
     turn.graph->enter(stream);
     return turn;
   }
   // A handle does not name a stream: a new one may reuse it, and cudaStreamPerThread is many.
   unsigned long long id = 0;
-  MSCCLPP_CUDATHROW(cudaStreamGetId(stream, &id));
+  if (!idOf_(stream, &id)) MSCCLPP_CUDATHROW(cudaStreamGetId(stream, &id));
   if ((lastStream_ && *lastStream_ != id) || (graphMixing_ && hasCaptured_)) lastLaunch_->precede(stream);
   lastStream_ = id;
   return {stream, nullptr};

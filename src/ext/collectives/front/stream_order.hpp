@@ -47,6 +47,8 @@ class StreamOrder {
   std::shared_ptr<void> resources_;
   std::shared_ptr<Event> lastLaunch_;
   std::shared_ptr<InFlight> inFlight_;
+  builtin::DriverCall<cudaStream_t, CUstreamCaptureStatus*> isCapturing_{"cuStreamIsCapturing"};
+  builtin::DriverCall<cudaStream_t, unsigned long long*> idOf_{"cuStreamGetId"};
   std::optional<unsigned long long> lastStream_;
   std::atomic<bool> hasCaptured_ = false;
   std::vector<std::pair<CaptureId, std::weak_ptr<CapturedGraph>>> graphs_;  // Several captures may be open at once.
