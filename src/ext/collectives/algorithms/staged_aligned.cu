@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-// The pipeline of staged_reduction.cu for the usual call, in a fraction of the instructions and with no spilled
-// register.
+// The pipeline of staged_reduction.cu for the usual call, in a fraction of the instructions and registers.
 #include <mscclpp/builtin/any_reducer.hpp>
 #include <mscclpp/builtin/rows.hpp>
 
@@ -11,7 +10,8 @@ MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 namespace {
 
-/// A block's copy of a chunk that ends within a vector, in few enough registers that its caller spills none.
+/// A block's copy of a chunk that ends within a vector, a row at a time, so that it takes few of its caller's
+/// registers.
 MSCCLPP_DEVICE_NOINLINE void copyRagged(Move move) {
   MSCCLPP_NO_UNROLL
   for (uint32_t start = warpInBlock() * RowBytes; start < move.bytes; start += warpsInBlock() * RowBytes) {
