@@ -90,10 +90,10 @@ class AlignedPipeline {
     const char* own = isRagged(bytes) ? slot + placeOf(rank) : job_.inputOf(rank) + offset;
     char* output = job_.outputOf(rank) + offset;
     char* result = lane_.outgoing(rank) + placeOf(lane_.ranks());
-    const bool keeps = job_.slices.keepsOwnSlice(rank) && !isRagged(bytes);
+    const bool keeps = !IsSkewed && job_.slices.keepsOwnSlice(rank) && !isRagged(bytes);
     const auto sourceOf = [&](int contributor) { return contributor == rank ? own : slot + placeOf(contributor); };
     reduceRowsOfUpTo<Width>(Reducer(job_.rule), lane_.ranks(), bytes, sourceOf, [&](uint32_t at, uint4 value) {
-      if (IsSkewed) return job_.storeResult<uint16_t>(rank, offset, at, value);
+      if (IsSkewed) job_.storeResult<uint16_t>(rank, offset, at, value);
       if (resultsTravel()) arch::storeForPeer(result + at, value);
       if (keeps) arch::storeStreaming(output + at, value);
     });
