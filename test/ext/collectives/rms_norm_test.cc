@@ -136,7 +136,7 @@ TEST(RmsNorm, MessagesBeyondThePacketsAreStagedInOneKernel) {
   runRanks(9, [](Rank& rank) {
     forEachWorld(rank, {1, 2, 5, 8, 9}, [&](const auto& bootstrap) {
       NormRank own(rank, bootstrap, tinyScratch(bootstrap->getNranks()));
-      EXPECT_EQ(own.sweep({{23, bootstrap->getNranks() == 1 ? 504 : 1000}, {41, 8}}), Routes{OneKernel});
+      EXPECT_EQ(own.sweep({{23, 248 * bootstrap->getNranks()}, {41, 8}}), Routes{OneKernel});
     });
   });
 }

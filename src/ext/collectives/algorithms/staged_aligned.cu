@@ -106,12 +106,7 @@ class AlignedPipeline {
 template <int Width, bool IsSkewed, typename Reducer>
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     alignedReduction(const __grid_constant__ KernelArguments<Staged> arguments) {
-  arch::spillToSharedMemory();
-  const detail::Overlap overlap = overlapOf(arguments.ticket, arguments.team, arguments.job.chunking.isShort());
-  Lane lane(arguments.ticket, arguments.team);
-  overlap.admitIfAllRun(lane.ranks());
-  AlignedPipeline<Width, IsSkewed, Reducer>(arguments.job, lane).run();
-  lane.finish();
+  runInLane(arguments, [&](Lane& lane) { AlignedPipeline<Width, IsSkewed, Reducer>(arguments.job, lane).run(); });
 }
 
 template <bool IsSkewed, typename Reducer>

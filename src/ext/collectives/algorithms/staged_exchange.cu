@@ -49,17 +49,14 @@ MSCCLPP_DEVICE_INLINE void collect(const StagedParts& job, const Lane& lane, uin
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     stagedExchange(const __grid_constant__ KernelArguments<StagedParts> arguments) {
   const StagedParts& job = arguments.job;
-  arch::spillToSharedMemory();
-  const detail::Overlap overlap = overlapOf(arguments.ticket, arguments.team, arguments.job.chunking.isShort());
-  Lane lane(arguments.ticket, arguments.team);
-  overlap.admitIfAllRun(lane.ranks());
-  MSCCLPP_NO_UNROLL
-  for (uint64_t step = 0;; ++step) {
-    if (step < job.chunking.steps) offer(job, lane, job.chunking.offset(step));
-    if (step > 0) collect(job, lane, job.chunking.offset(step - 1));
-    if (step == job.chunking.steps || !lane.meetSoundly()) break;
-  }
-  lane.finish();
+  runInLane(arguments, [&](Lane& lane) {
+    MSCCLPP_NO_UNROLL
+    for (uint64_t step = 0;; ++step) {
+      if (step < job.chunking.steps) offer(job, lane, job.chunking.offset(step));
+      if (step > 0) collect(job, lane, job.chunking.offset(step - 1));
+      if (step == job.chunking.steps || !lane.meetSoundly()) break;
+    }
+  });
 }
 
 class StagedExchange : public BuiltInAlgorithm {

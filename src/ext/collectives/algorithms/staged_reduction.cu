@@ -112,17 +112,14 @@ class Pipeline {
 template <typename Reducer, bool FillsBatch>
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     stagedReduction(const __grid_constant__ KernelArguments<Staged> arguments) {
-  arch::spillToSharedMemory();
-  const detail::Overlap overlap = overlapOf(arguments.ticket, arguments.team, arguments.job.chunking.isShort());
-  Lane lane(arguments.ticket, arguments.team);
-  overlap.admitIfAllRun(lane.ranks());
-  const ReduceRule& rule = arguments.job.rule;
-  __shared__ uint64_t scalars[MaxRanksPerHost];
-  const bool needsScalars = std::is_same_v<Reducer, AnyReducer> && rule.op == ReduceOp::PreMulSum;
-  const bool goesOn =
-      !needsScalars || lane.share(rule.loadScalar(), [&](int rank, uint64_t scalar) { scalars[rank] = scalar; });
-  if (goesOn) Pipeline<Reducer, FillsBatch>(arguments.job, lane, scalars).run();
-  lane.finish();
+  runInLane(arguments, [&](Lane& lane) {
+    const ReduceRule& rule = arguments.job.rule;
+    __shared__ uint64_t scalars[MaxRanksPerHost];
+    const bool needsScalars = std::is_same_v<Reducer, AnyReducer> && rule.op == ReduceOp::PreMulSum;
+    const bool goesOn =
+        !needsScalars || lane.share(rule.loadScalar(), [&](int rank, uint64_t scalar) { scalars[rank] = scalar; });
+    if (goesOn) Pipeline<Reducer, FillsBatch>(arguments.job, lane, scalars).run();
+  });
 }
 
 template <typename Reducer>

@@ -180,6 +180,17 @@ class Lane {
   uint64_t interval_ = 0;
   CallScope call_;
 };
+
+/// A staged kernel's body, which calls `work` with the block's Lane.
+template <typename Job, typename Work>
+MSCCLPP_DEVICE_INLINE void runInLane(const KernelArguments<Job>& arguments, Work work) {
+  arch::spillToSharedMemory();
+  const detail::Overlap overlap = overlapOf(arguments.ticket, arguments.team, arguments.job.chunking.isShort());
+  Lane lane(arguments.ticket, arguments.team);
+  overlap.admitIfAllRun(lane.ranks());
+  work(lane);
+  lane.finish();
+}
 #endif
 
 }  // namespace builtin

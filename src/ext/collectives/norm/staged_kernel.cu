@@ -16,7 +16,7 @@ namespace {
 
 struct StagedNorm {
   NormJob rows;
-  Chunking parts;
+  Chunking chunking;    ///< A chunk is one rank's part of a run.
   Divisor unitsOfPart;  ///< In RowBytes.
   Divisor segments;     ///< Of a row.
   uint32_t tokensOfRun;
@@ -28,7 +28,7 @@ class NormPipeline {
   MSCCLPP_DEVICE_INLINE NormPipeline(const StagedNorm& job, Lane& lane) : job_(job), lane_(lane) {}
 
   MSCCLPP_DEVICE_INLINE void run() {
-    const auto steps = static_cast<uint32_t>(job_.parts.steps);
+    const auto steps = static_cast<uint32_t>(job_.chunking.steps);
     MSCCLPP_NO_UNROLL
     for (uint32_t step = 0;; ++step) {
       if (step >= 2) pull(runAt(step - 2));
@@ -50,20 +50,20 @@ class NormPipeline {
   }
 
   [[nodiscard]] MSCCLPP_DEVICE_INLINE uint32_t rowBytes() const { return static_cast<uint32_t>(job_.rows.rowBytes); }
-  [[nodiscard]] MSCCLPP_DEVICE_INLINE uint32_t placeOf(uint32_t rank) const { return rank * job_.parts.chunkBytes; }
+  [[nodiscard]] MSCCLPP_DEVICE_INLINE uint32_t placeOf(uint32_t rank) const { return rank * job_.chunking.chunkBytes; }
 
   /// From this rank's input to the owner's slot.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE Move partFor(int owner, Rows rows) const {
     return {lane_.outgoing(owner) + placeOf(lane_.rank()), job_.rows.input + rows.first * rowBytes() + placeOf(owner),
-            bytesWithin(rows.count * rowBytes(), placeOf(owner), job_.parts.chunkBytes)};
+            bytesWithin(rows.count * rowBytes(), placeOf(owner), job_.chunking.chunkBytes)};
   }
 
   MSCCLPP_DEVICE_INLINE void push(Rows rows) const {
     const auto moveOf = [&](int owner) { return partFor(owner, rows); };
     if constexpr (IsWhole) {
-      lane_.copyForPeers<arch::loadStreaming, arch::storeForPeer>(job_.parts.chunkBytes, moveOf);
+      lane_.copyForPeers<arch::loadStreaming, arch::storeForPeer>(job_.chunking.chunkBytes, moveOf);
     } else {
-      Lane::stage(lane_.ranks(), job_.parts.chunkBytes, moveOf);
+      Lane::stage(lane_.ranks(), job_.chunking.chunkBytes, moveOf);
     }
   }
 
@@ -118,12 +118,7 @@ class NormPipeline {
 template <typename Format, bool IsWhole>
 __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     stagedNorm(const __grid_constant__ KernelArguments<StagedNorm> arguments) {
-  arch::spillToSharedMemory();
-  const detail::Overlap overlap = overlapOf(arguments.ticket, arguments.team, arguments.job.parts.isShort());
-  Lane lane(arguments.ticket, arguments.team);
-  overlap.admitIfAllRun(lane.ranks());
-  NormPipeline<Format, IsWhole>(arguments.job, lane).run();
-  lane.finish();
+  runInLane(arguments, [&](Lane& lane) { NormPipeline<Format, IsWhole>(arguments.job, lane).run(); });
 }
 
 /// Both use the slots alike, so each rank may take the one that suits its buffers.
@@ -139,7 +134,7 @@ void launchStagedNorm(const CallTicket& ticket, const Workspace& workspace, cons
   const auto rows = NormJob::of(call);
   const auto units = static_cast<uint32_t>(divideUp(plan.rowsAtOnce * rows.rowBytes, workspace.ranks() * RowBytes));
   const StagedNorm job{.rows = rows,
-                       .parts = {units * RowBytes, plan.turns},
+                       .chunking = {units * RowBytes, plan.turns},
                        .unitsOfPart = Divisor::of(units),
                        .segments = Divisor::of(static_cast<uint32_t>(rows.segments(MostVectors))),
                        .tokensOfRun = static_cast<uint32_t>(plan.rowsAtOnce)};
