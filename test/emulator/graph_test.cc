@@ -110,6 +110,16 @@ TEST_F(Graph, UnsafeCallsInvalidateTheCapture) {
   }
 }
 
+TEST_F(Graph, InstantiatingIsUnsafeDuringAnotherThreadsCapture) {
+  cudaGraph_t earlier = nullptr;
+  begin();
+  ASSERT_OK(cudaStreamEndCapture(stream, &earlier));
+  begin();
+  std::thread([&] { EXPECT_EQ(cudaGraphInstantiate(&executable, earlier), cudaErrorStreamCaptureUnsupported); }).join();
+  EXPECT_EQ(end(), cudaErrorStreamCaptureInvalidated);
+  EXPECT_OK(cudaGraphDestroy(earlier));
+}
+
 TEST_F(Graph, ModesDecideWhoMayMakeUnsafeCalls) {
   begin(cudaStreamCaptureModeGlobal);
   std::thread([] { EXPECT_EQ(allocateAndFree(), cudaErrorStreamCaptureUnsupported); }).join();

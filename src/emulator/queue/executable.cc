@@ -35,6 +35,7 @@ std::vector<Executable::Step> sortedSteps(const Graphs& graphs, const Graph& gra
 void instantiate(cudaGraphExec_t* handle, cudaGraph_t graph) {
   require(handle != nullptr);
   const LockedQueues queues;
+  queues->requireCaptureSafety();
   Graphs& graphs = queues->graphs;
   const Graph& source = *graphs.graphs.at(graph);
   *handle = graphs.executables.add(std::make_shared<Executable>(sortedSteps(graphs, source), source.retained));

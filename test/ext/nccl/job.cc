@@ -96,6 +96,7 @@ Graph::Graph(cudaStream_t stream, const std::function<void()>& calls) {
   MSCCLPP_CUDATHROW(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
   calls();
   MSCCLPP_CUDATHROW(cudaStreamEndCapture(stream, &graph_));
+  const AvoidCudaGraphCaptureGuard guard;  // A rank on another thread may still be capturing.
   MSCCLPP_CUDATHROW(cudaGraphInstantiate(&replay_, graph_, 0));
 }
 
