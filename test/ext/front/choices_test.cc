@@ -45,6 +45,11 @@ TEST(Choices, FollowChangesOfTheCollection) {
     algorithms = untouched;
     EXPECT_EQ(ranBy(comm, call), usual);
 
+    algorithms.find(Collective::AllReduce, usual)->setMessageSizeRange(0, 1);
+    EXPECT_NE(ranBy(comm, call), usual);
+    algorithms.find(Collective::AllReduce, usual)->setMessageSizeRange(0, SIZE_MAX);
+    EXPECT_EQ(ranBy(comm, call), usual);
+
     // An alias passes its calls on, and is passed over as soon as it does not take them.
     preferInTable(comm, call, {.algorithm = "default_allreduce_rsag"});
     EXPECT_EQ(ranBy(comm, call), "default_allreduce_rsag");
@@ -65,8 +70,6 @@ TEST(Choices, FollowChangesOfTheCollection) {
 
     algorithms.find(Collective::AllReduce, usual)->setMessageSizeRange(0, 1);
     EXPECT_NE(ranBy(comm, call), usual);
-    algorithms.find(Collective::AllReduce, usual)->setMessageSizeRange(0, SIZE_MAX);
-    EXPECT_EQ(ranBy(comm, call), usual);
     EXPECT_TRUE(output.all(2));
     rank.barrier();
   });
