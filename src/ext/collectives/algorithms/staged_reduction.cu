@@ -14,7 +14,7 @@ MSCCLPP_NAMESPACE_BEGIN
 namespace builtin {
 namespace {
 
-/// If it `FillsBatch`, it has only the code for such ranks, and spills no register around the rest.
+/// If it `FillsBatch`, it has only the code for such ranks, which leaves it more registers.
 template <typename Reducer, bool FillsBatch>
 class Pipeline {
  public:

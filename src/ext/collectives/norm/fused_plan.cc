@@ -93,12 +93,10 @@ std::optional<FusedPlan> planFusedNorm(const Workspace& workspace, const RmsNorm
   const auto rows = NormJob::of(call);
   const uint64_t bytes = rows.tokens * rows.rowBytes;
   if (workspace.spansHosts() || bytes == 0) return std::nullopt;
-  const auto staged = stageInBlocks(workspace, call);
-  if (bytes > MostPacketBytes || (staged && bytes > LeastStagedBytes && !leavesBlocksIdle(workspace, rows.tokens))) {
-    return staged;
-  }
-  const auto packets = sendAsPackets(workspace, call);
-  return packets ? packets : staged;
+  if (bytes > MostPacketBytes) return stageInBlocks(workspace, call);
+  const bool prefersStaging = bytes > LeastStagedBytes && !leavesBlocksIdle(workspace, rows.tokens);
+  if (auto plan = prefersStaging ? stageInBlocks(workspace, call) : sendAsPackets(workspace, call)) return plan;
+  return prefersStaging ? sendAsPackets(workspace, call) : stageInBlocks(workspace, call);
 }
 
 }  // namespace builtin
