@@ -21,5 +21,5 @@ target_link_libraries(parsers_fuzzer_emu PRIVATE mscclpp_emu)
 
 set(core ${PROJECT_SOURCE_DIR}/src/core)
 file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${core} ${core}/plan/load/*.cc ${core}/plan/verify/*.cc ${core}/plan/picture/*.cc)
-mscclpp_add_fuzzer(plans_fuzzer plan/chunk_sizes.cc plan/execution_plan.cc plan/program.cc ${parts})
-target_link_libraries(plans_fuzzer_emu PRIVATE mscclpp_backend_emu nlohmann_json::nlohmann_json)
+mscclpp_add_fuzzer(plans_fuzzer diagnostics/files.cc plan/chunk_sizes.cc plan/execution_plan.cc plan/program.cc ${parts})
+target_link_libraries(plans_fuzzer_emu PRIVATE mscclpp_emu nlohmann_json::nlohmann_json)
