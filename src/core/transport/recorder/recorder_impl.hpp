@@ -37,15 +37,18 @@ struct RecordedCall {
   uint64_t thread = 0;
 };
 
-/// The latest `capacity` calls.
+/// The latest `capacity` calls. All its memory is written at the start, so that no call waits for a page.
 class CallRing {
  public:
-  explicit CallRing(size_t capacity) : capacity_(capacity) { calls_.reserve(capacity); }
+  explicit CallRing(size_t capacity) : calls_(capacity) {}
 
-  RecordedCall& add(const RecordedCall& call) {
-    const size_t slot = next_;
-    next_ = slot + 1 == capacity_ ? 0 : slot + 1;
-    return slot == calls_.size() ? calls_.emplace_back(call) : calls_[slot] = call;
+  void add(const RecordedCall& call) {
+    calls_[next_] = call;
+    next_ = next_ + 1 == calls_.size() ? 0 : next_ + 1;
+    // The next call would wait for these lines as it unlocks.
+    __builtin_prefetch(&calls_[next_].launch, 1);
+    __builtin_prefetch(&calls_[next_].thread, 1);
+    __builtin_prefetch(&calls_[next_].algorithm, 1);
   }
 
   void withdraw(uint64_t launch) {
@@ -63,7 +66,6 @@ class CallRing {
   }
 
  private:
-  size_t capacity_;
   size_t next_ = 0;
   std::vector<RecordedCall> calls_;
 };
