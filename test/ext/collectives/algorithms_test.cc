@@ -105,6 +105,28 @@ TEST(SanitizedLeanKernels, TakeReduceScattersWhoseSlicesStartWithinAWord) {
   });
 }
 
+// Among many ranks the longer ones are cut from the line that they start in, if a slot has room for that.
+TEST(SanitizedLeanKernels, TakeAllGathersWhoseSlicesStartWithinAWord) {
+  runRanks(8, [](Rank& rank) {
+    forEachWorld(rank, {5, 8}, [&](const std::shared_ptr<Bootstrap>& bootstrap) {
+      Member member(rank, bootstrap, {.maxBlocks = 2, .scratchBytes = 256 * KiB});
+      for (const size_t count : {2879, 2881, 1537, 3071, 3073, 3263}) {
+        for (const bool inPlace : {false, true}) {
+          member.checker.add({.collective = Collective::AllGather,
+                              .algorithm = "allgather_low_latency",
+                              .count = count,
+                              .type = count == 1537 ? DataType::Float32 : DataType::BFloat16,
+                              .shape = {2, WarpThreads},
+                              .inPlace = inPlace,
+                              .shiftedRank = 1,
+                              .lateRank = count == 3073 ? 2 : -1});
+        }
+      }
+      member.checker.check();
+    });
+  });
+}
+
 // A rank's kernel depends on its own buffers. A reduce-scatter's slices may share a vector, which in place nobody may
 // read while its other half is written, and the root of a reduce owns no slice.
 TEST(SanitizedStagedKernels, TakeSlicesThatStartOrEndWithinAVector) {

@@ -48,6 +48,7 @@ LeanKernel exchangeOn(int ranks, SliceKind kind) {
   using enum SliceKind;
   if (ranks <= 4) return ranks <= 2 ? leanExchange<2, Any> : leanExchange<4, Any>;
   if (kind == Whole) return leanExchange<8, Whole>;
+  if (kind == Lined) return leanExchange<8, Lined>;
   return kind == Odd ? leanExchange<8, Odd> : leanExchange<8, Skewed>;
 }
 
@@ -102,7 +103,7 @@ LaunchShape leanShapeFor(const Workspace& workspace, const CollectiveCall& call,
 void loadLeanKernels(int ranks) {
   if (!LeanJob::suits(ranks)) return;
   using enum SliceKind;
-  for (const SliceKind kind : {Whole, Cut, Skewed, Odd, WidenedWords, WidenedHalves}) {
+  for (const SliceKind kind : {Whole, Cut, Skewed, Odd, WidenedWords, WidenedHalves, Lined}) {
     loadKernel(exchangeOn(ranks, kind));
     forEachReducer([&](auto tag) {
       if (const LeanKernel kernel = reductionOn(ranks, kind, tag)) loadKernel(kernel);

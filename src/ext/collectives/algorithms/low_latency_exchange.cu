@@ -19,11 +19,19 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
   round.finish();
 }
 
-LeanJob leanJobOf(const Exchange& exchange, int ranks) {
+/// With fewer, the longer code of the first and the last decides the time.
+constexpr uint32_t LeastLinedTiles = 16;
+
+LeanJob leanJobOf(const Workspace& workspace, const Exchange& exchange) {
+  const int ranks = workspace.ranks();
   const auto part = static_cast<uint32_t>(exchange.partBytes);
   const auto stride = static_cast<uint32_t>(exchange.inputStride);
-  return LeanJob::of({exchange.input, stride, stride * (ranks - 1) + part}, {exchange.output, part, part * ranks}, part,
-                     {.ranks = ranks});
+  LeanJob lean = LeanJob::of({exchange.input, stride, stride * (ranks - 1) + part},
+                             {exchange.output, part, part * ranks}, part, {.ranks = ranks});
+  const bool suitsLines = stride == 0 && fillsOneBatch(ranks) && lean.tiles >= LeastLinedTiles &&
+                          LeanJob::lined(part) <= workspace.team().layout.tilesPerSlot * WideTileBytes;
+  if (lean.kind == SliceKind::Odd && suitsLines) lean.cutAtLines();
+  return lean;
 }
 
 class LowLatencyExchange : public BuiltInAlgorithm {
@@ -63,8 +71,8 @@ class LowLatencyExchange : public BuiltInAlgorithm {
   void enqueue(const Workspace& workspace, const CollectiveCall& call) const override {
     const auto job = LowLatency::of(call, workspace.ranks());
     if (hasLeanExchange(call, workspace.ranks())) {
-      const LeanJob lean = leanJobOf(job.exchange, workspace.ranks());
-      launchKernel(leanExchangeFor(lean), workspace, call, leanShapeFor(workspace, call, job.tiles), lean);
+      const LeanJob lean = leanJobOf(workspace, job.exchange);
+      launchKernel(leanExchangeFor(lean), workspace, call, leanShapeFor(workspace, call, lean.tiles), lean);
       return;
     }
     launchKernel(lowLatencyExchange, workspace, call, shapeFor(workspace, call, job.needs(workspace.ranks()).warps),

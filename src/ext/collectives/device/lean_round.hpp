@@ -21,6 +21,7 @@ enum class SliceKind : uint8_t {
   Odd,           ///< All have the same length, which is no whole number of words. An exchange then sends StridedParts.
   WidenedWords,  ///< See LeanJob::widen().
   WidenedHalves,
+  Lined,  ///< See LeanJob::cutAtLines().
 };
 
 struct LeanJob {
@@ -65,6 +66,18 @@ struct LeanJob {
     kind = hasWords ? SliceKind::WidenedWords : SliceKind::WidenedHalves;
   }
 
+  /// Enough for a slice of 16-bit elements and what lies before it in its first cache line.
+  static constexpr uint32_t lined(uint32_t sliceBytes) { return sliceBytes + CacheLine - 2; }
+
+  /// For an Odd allgather among many ranks: cuts each slice from the cache line of the output that it starts in, so
+  /// that an aligned output is stored as words. The whole tiles then lack the first.
+  void cutAtLines() {
+    wholeTiles = reinterpret_cast<uintptr_t>(output.data) % 8 == 0 ? sliceBytes / WideTileBytes : 0;
+    sliceBytes = lined(sliceBytes);
+    tiles = divideUp(sliceBytes, WideTileBytes);
+    kind = SliceKind::Lined;
+  }
+
   /// Whether the tiles of a warp, which lie `warps` apart, are all whole.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE bool isWholeFor(uint32_t warp, uint32_t warps) const {
     if (wholeTiles >= tiles) [[likely]]
@@ -89,8 +102,9 @@ class LeanRound {
   [[nodiscard]] MSCCLPP_DEVICE_INLINE bool scatter() const {
     return forEachBatch([&](uint32_t tile) {
       uint4 payloads[Rows * Peers];
-      if (MayShare && job_.input.stride == 0) {
-        forEachRow(tile, [&](int row, const Part& part) { payloads[row] = Access::load(job_.input, 0, part); });
+      if (IsLined || (MayShare && job_.input.stride == 0)) {
+        const int own = IsLined ? round_.rank() : 0;
+        forEachRow(tile, [&](int row, const Part& part) { payloads[row] = Access::load(job_.input, own, part); });
         return sendAll(tile, 0, [&](int index) { return payloads[index / Peers]; });
       }
       // A rank that there is not takes the first one's slice, where a test would cost more.
@@ -136,6 +150,14 @@ class LeanRound {
     forEachBatch([&](uint32_t tile) {
       uint4 payloads[Rows * Peers];
       if (!receive(tile, firstTile, {}, payloads)) return false;
+      if constexpr (IsLined) {
+        if (tile != 0 && tile < job_.wholeTiles) [[likely]] {
+          forEachPacket(tile, [&](int index, int peer, const Part& part) {
+            Access::storeWhole(job_.output, peer, part, payloads[index]);
+          });
+          return true;
+        }
+      }
       forEachPacket(tile, [&](int index, int peer, const Part& part) {
         isLast(index) ? LastAccess::store(job_.output, peer, part, payloads[index])
                       : Access::store(job_.output, peer, part, payloads[index]);
@@ -149,6 +171,7 @@ class LeanRound {
   /// Among many ranks, a packet to itself costs a rank less than the instructions that would leave it out.
   static constexpr bool SendsToSelf = Width == FullBatch;
   static constexpr int Peers = SendsToSelf ? Width : Width - 1;
+  static constexpr bool IsLined = std::is_same_v<Access, LinedAccess>;
 
   MSCCLPP_DEVICE_INLINE static uint32_t tileAt(uint32_t tile, int row) { return tile + row * PacketRound::warps(); }
   [[nodiscard]] MSCCLPP_DEVICE_INLINE Part partAt(uint32_t tile, int row) const {
@@ -283,6 +306,8 @@ MSCCLPP_DEVICE_INLINE void runLean(const KernelArguments<LeanJob>& arguments, Wo
     work(LeanRound<Width, WidenedWordAccess, WidenedHalfAccess>(job, round));
   } else if constexpr (Kind == SliceKind::WidenedHalves) {
     work(LeanRound<Width, WidenedHalfAccess>(job, round));
+  } else if constexpr (Kind == SliceKind::Lined) {
+    work(LeanRound<Width, LinedAccess>(job, round));
   } else if (Kind == SliceKind::Whole || job.isWholeFor(PacketRound::warpInGrid(), PacketRound::warps())) [[likely]] {
     work(LeanRound<Width, WordAccess>(job, round));
   } else if constexpr (Kind == SliceKind::Any) {

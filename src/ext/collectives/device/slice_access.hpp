@@ -74,5 +74,23 @@ struct WidenedWordAccess : WidenedHalfAccess {
   }
 };
 
+/// For an allgather whose slices are each cut from the cache line of the output that they start in.
+struct LinedAccess {
+  using Part = TilePart;
+
+  MSCCLPP_DEVICE_INLINE static uint4 load(Slices<const char> input, int rank, const Part& part) {
+    return part.loadHalvesFrom(input.bytes * rank % CacheLine, input.data, input.bytes);
+  }
+  MSCCLPP_DEVICE_INLINE static void store(Slices<char> slices, int rank, const Part& part, uint4 payload) {
+    const uint32_t start = slices.stride * rank;
+    part.storeHalvesFrom(start % CacheLine, slices.data + start, slices.stride, payload);
+  }
+
+  /// For a tile that lies within the slice, in an output that starts at a word.
+  MSCCLPP_DEVICE_INLINE static void storeWhole(Slices<char> slices, int rank, const Part& part, uint4 payload) {
+    part.storeWords(slices.data + slices.stride * rank / CacheLine * CacheLine, payload);
+  }
+};
+
 }  // namespace builtin
 MSCCLPP_NAMESPACE_END
