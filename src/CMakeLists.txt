@@ -5,8 +5,8 @@ function(mscclpp_add_library name)
   set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
   add_library(${name}${SUFFIX} SHARED)
   target_compile_options(${name}${SUFFIX} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fvisibility-inlines-hidden>)
-  # Its calls of its own functions are direct, and may be inlined.
-  target_compile_options(${name}${SUFFIX} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+  # Its calls of its own functions are direct, and may be inlined. Those of other libraries' take one jump.
+  target_compile_options(${name}${SUFFIX} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition -fno-plt>)
   target_link_options(${name}${SUFFIX} PRIVATE LINKER:--version-script=${exports},-z,nodelete,-Bsymbolic-functions)
   set_property(TARGET ${name}${SUFFIX} PROPERTY LINK_DEPENDS ${exports})
 endfunction()

@@ -20,11 +20,11 @@ class MSCCLPP_API WindowRegistry {
   /// The newest window that holds the whole range on this rank, or an empty one.
   [[nodiscard]] Window find(const void* buffer, size_t bytes) const;
 
-  /// Whether find() would find one.
-  [[nodiscard]] bool holds(const void* buffer, size_t bytes) const;
-
-  /// Whether there has never been a window.
-  [[nodiscard]] bool isUnused() const { return made_ == 0; }
+  /// Whether find() would find one. It takes no lock for a buffer that lies beside all the windows there have been.
+  [[nodiscard]] bool holds(const void* buffer, size_t bytes) const {
+    const auto address = reinterpret_cast<uintptr_t>(buffer);
+    return address >= lowest_ && address <= highest_ && holdsNow(buffer, bytes);
+  }
 
   /// Collective among all ranks. Its result, which may be null, lasts as long as the window's resources.
   using Extension = std::function<std::shared_ptr<void>(Communicator&, const Window&)>;
@@ -45,10 +45,14 @@ class MSCCLPP_API WindowRegistry {
     [[nodiscard]] MSCCLPP_HIDDEN bool covers(const void* buffer, size_t size) const;
   };
 
+  [[nodiscard]] bool holdsNow(const void* buffer, size_t bytes) const;
+
+  std::atomic<uintptr_t> lowest_ = UINTPTR_MAX;
+  std::atomic<uintptr_t> highest_ = 0;
   mutable std::mutex mutex_;
   std::vector<Entry> entries_;
   std::vector<Extension> extensions_;
-  std::atomic<uint64_t> made_ = 0;
+  uint64_t made_ = 0;
 };
 
 }  // namespace detail

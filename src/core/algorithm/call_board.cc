@@ -9,6 +9,14 @@
 #include "core/transport/recorder/recorder_impl.hpp"
 
 MSCCLPP_NAMESPACE_BEGIN
+namespace {
+
+[[gnu::noinline]] uint64_t detailsIn(const CallExtras& extras) {
+  const auto found = extras.find(CallBoard::DetailsExtra);
+  return found != extras.end() ? found->second : 0;
+}
+
+}  // namespace
 
 std::shared_ptr<CallBoard> CallBoard::of(Communicator& comm, uint64_t firstCall) {
   return comm.attachment<CallBoard>([&] {
@@ -64,8 +72,9 @@ CallTicket CallBoard::ticket(const CallSummary& summary) const {
   return ticket;
 }
 
-CallTicket CallBoard::ticket(const CollectiveCall& call, uint32_t algorithm, int blocks, uint64_t extra) const {
-  if (call.extras != nullptr && call.extras->contains(DetailsExtra)) extra ^= call.extras->at(DetailsExtra);
+[[gnu::flatten]] CallTicket CallBoard::ticket(const CollectiveCall& call, uint32_t algorithm, int blocks,
+                                              uint64_t extra) const {
+  if (call.extras != nullptr) extra ^= detailsIn(*call.extras);
   return ticket({.collective = call.collective,
                  .count = call.count,
                  .type = call.type,

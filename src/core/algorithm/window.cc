@@ -90,7 +90,10 @@ Window::Window(Communicator& comm, const std::function<RegisteredMemory()>& regi
 
   lock.lock();
   std::erase_if(registry->entries_, [](const auto& entry) { return entry.registration.expired(); });
-  registry->entries_.push_back({resources->id, reinterpret_cast<uintptr_t>(own.data()), own.size(), registration_});
+  const auto start = reinterpret_cast<uintptr_t>(own.data());
+  registry->entries_.push_back({resources->id, start, own.size(), registration_});
+  registry->lowest_ = std::min(registry->lowest_.load(), start);
+  registry->highest_ = std::max(registry->highest_.load(), start + own.size());
 }
 
 const Window::Resources& Window::checked() const {
@@ -128,8 +131,7 @@ bool detail::WindowRegistry::Entry::covers(const void* buffer, size_t size) cons
   return first >= start && size <= bytes && first - start <= bytes - size;
 }
 
-bool detail::WindowRegistry::holds(const void* buffer, size_t bytes) const {
-  if (isUnused()) return false;
+bool detail::WindowRegistry::holdsNow(const void* buffer, size_t bytes) const {
   const std::lock_guard lock(mutex_);
   return std::ranges::any_of(
       entries_, [&](const Entry& entry) { return entry.covers(buffer, bytes) && !entry.registration.expired(); });

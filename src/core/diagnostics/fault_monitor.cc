@@ -56,9 +56,13 @@ void FaultMonitor::add(std::shared_ptr<const DeviceFaults> device) {
   devices_.push_back(std::move(device));
 }
 
-void FaultMonitor::check() const {
-  constexpr const char* Aborted = "the communicator was aborted on this rank";
+[[gnu::flatten]] void FaultMonitor::check() const {
   const std::lock_guard lock(mutex_);
+  if (aborted_ || findFault() != nullptr) throwCause();
+}
+
+[[gnu::cold, gnu::noinline]] void FaultMonitor::throwCause() const {
+  constexpr const char* Aborted = "the communicator was aborted on this rank";
   if (hostError_) throw Error(*hostError_);
   // A peer that fails after an abort here only echoes it.
   const detail::FaultRecord* record = findFault();

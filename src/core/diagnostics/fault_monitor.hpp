@@ -83,6 +83,7 @@ class FaultMonitor {
   void explainTimeoutsWith(std::function<std::string()> explain);
 
  private:
+  void throwCause() const;
   [[nodiscard]] const detail::FaultRecord* findFault() const noexcept;
   [[nodiscard]] std::string_view findHostCause() const noexcept;
 

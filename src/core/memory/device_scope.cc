@@ -78,9 +78,8 @@ AvoidCudaGraphCaptureGuard::~AvoidCudaGraphCaptureGuard() {
 }
 
 CudaDeviceGuard::CudaDeviceGuard(int deviceId) {
-  if (deviceId == -1) return;
+  if (deviceId == -1 || contextIsOn(deviceId)) return;
   previous_ = currentContext();
-  if (previous_ != nullptr && contextIsOn(deviceId)) return;
   MSCCLPP_CUDATHROW(cudaSetDevice(deviceId));
   switched_ = true;
 }

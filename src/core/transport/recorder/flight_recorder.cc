@@ -37,14 +37,18 @@ void pushProfilerRange(const char* /*name*/) {}
 void popProfilerRange() {}
 #endif
 
+using RangeNames = std::array<std::string, static_cast<size_t>(Collective::Custom) + 1>;
+
+/// Never freed: the destructor of a static object may make a call.
+[[gnu::noinline]] const RangeNames* makeRangeNames() {
+  auto* all = new RangeNames();
+  for (size_t index = 0; index < all->size(); ++index) (*all)[index] = toString(static_cast<Collective>(index));
+  return all;
+}
+
 /// It is made once, since it is needed for every call.
 const char* rangeNameOf(Collective collective) {
-  using Names = std::array<std::string, static_cast<size_t>(Collective::Custom) + 1>;
-  static const Names* const names = [] {
-    auto* all = new Names();  // Never freed: the destructor of a static object may make a call.
-    for (size_t index = 0; index < all->size(); ++index) (*all)[index] = toString(static_cast<Collective>(index));
-    return all;
-  }();
+  static const RangeNames* const names = makeRangeNames();
   return names->at(static_cast<size_t>(collective)).c_str();
 }
 
@@ -63,6 +67,11 @@ void detail::FlightRecorder::Impl::addBoard(int device, DeviceSources::Board boa
   });
 }
 
+[[gnu::noinline]] std::string_view detail::FlightRecorder::Impl::keepName(std::string_view algorithm) {
+  const auto known = std::ranges::find(algorithms, algorithm);
+  return known != algorithms.end() ? *known : algorithms.emplace_back(algorithm);
+}
+
 void detail::FlightRecorder::Impl::add(RecordedCall call, bool isPart) {
   if (!isPart) ++group.opId;
   call.group = group;
@@ -71,8 +80,8 @@ void detail::FlightRecorder::Impl::add(RecordedCall call, bool isPart) {
   call.thread = ::pthread_self();
   const std::lock_guard lock(mutex);
   if (!call.algorithm.empty()) {
-    const auto known = std::ranges::find(algorithms, call.algorithm);
-    call.algorithm = known != algorithms.end() ? *known : algorithms.emplace_back(call.algorithm);
+    if (call.algorithm != latestAlgorithm) latestAlgorithm = keepName(call.algorithm);
+    call.algorithm = latestAlgorithm;
   }
   call.recordId = records++;
   thread = call.thread;
@@ -147,7 +156,8 @@ detail::FlightRecorder::Launch::~Launch() {
   recorder_.currentLaunch_.store(0, std::memory_order_relaxed);
 }
 
-void detail::FlightRecorder::Launch::addCollective(const CollectiveCall& call, std::string_view algorithm) {
+[[gnu::flatten]] void detail::FlightRecorder::Launch::addCollective(const CollectiveCall& call,
+                                                                    std::string_view algorithm) {
   recorder_.impl_->add({.collective = call.collective,
                         .type = call.type,
                         .op = reduces(call.collective) ? call.op : ReduceOp::NoOp,

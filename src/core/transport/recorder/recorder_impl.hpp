@@ -94,6 +94,7 @@ struct detail::FlightRecorder::Impl {
 
   void addBoard(int device, DeviceSources::Board board);
   void add(RecordedCall call, bool isPart);
+  std::string_view keepName(std::string_view algorithm);
 
   /// The Communicator is ending: makes a dump that is due, and lets go of all that dumps read.
   void close() noexcept;
@@ -107,10 +108,11 @@ struct detail::FlightRecorder::Impl {
   Group group;
   uint64_t launches = 0;
 
-  mutable std::mutex mutex;  // Guards the next five. No CUDA call is made under it.
+  mutable std::mutex mutex;  // Guards the next six. No CUDA call is made under it.
   CallRing eager{EagerCallsKept};
   CallRing captured{CapturedCallsKept};
   std::deque<std::string> algorithms;
+  std::string_view latestAlgorithm;  // Among them.
   uint64_t records = 0;
   uint64_t thread;  // That made the latest call, or else the Communicator.
 

@@ -61,7 +61,6 @@ std::shared_ptr<Algorithm> Member::choose(const CollectiveCall& call, std::strin
 }
 
 const RecentChoices::Choice* Member::recall(const CollectiveCall& call) {
-  checkArguments(call, rank(), ranks());
   return recent_.find(*algorithms_, communicator_, dispatcher_->resources().workspace(), call, [&] {
     const CudaDeviceGuard onDevice(dispatcher_->device());
     return choose(call, {});

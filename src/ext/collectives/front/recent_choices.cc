@@ -28,30 +28,6 @@ bool mayLookAtAddresses(const Algorithm& algorithm, const TuningEntry* table) {
 
 }  // namespace
 
-RecentChoices::Kind RecentChoices::Kind::of(const builtin::Workspace& workspace, const CollectiveCall& call) {
-  const bool hasWindows = !workspace.windows().isUnused();
-  const BufferSizes sizes = hasWindows ? bufferSizes(call, workspace.rank(), workspace.ranks()) : BufferSizes{};
-  return {.count = call.count,
-          .collective = call.collective,
-          .type = call.type,
-          .op = call.op,
-          .root = call.root,
-          .blocks = call.shape.blocks,
-          .threads = call.shape.threads,
-          .inPlace = isInPlace(call, workspace.rank()),
-          .inputInWindow = hasWindows && workspace.windows().holds(call.input, sizes.input),
-          .outputInWindow = hasWindows && workspace.windows().holds(call.output, sizes.output)};
-}
-
-size_t RecentChoices::Kind::hash() const {
-  size_t hash = count;
-  for (const int field : {static_cast<int>(collective), static_cast<int>(type), static_cast<int>(op), root,
-                          static_cast<int>(inPlace), static_cast<int>(inputInWindow)}) {
-    hash = hash * 31 + static_cast<size_t>(field);
-  }
-  return hash;
-}
-
 bool RecentChoices::isCurrent(const AlgorithmCollection& algorithms, Collective collective) const {
   return algorithms.edition() == edition_ &&
          std::ranges::all_of(candidates_[static_cast<size_t>(collective)], [](const Candidate& candidate) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <mscclpp/algorithm_collection.hpp>
+#include <mscclpp/detail/checked_call.hpp>
 
 #include "ext/collectives/algorithms/built_in.hpp"
 
@@ -21,45 +22,44 @@ class RecentChoices {
     LaunchShape shape = {};                              ///< The call's own, or else the tuning table's.
   };
 
-  /// The choice for a call whose arguments are sound. Where there is none yet, `choose()` makes it. Null if it cannot
-  /// be remembered. It lasts until the next call.
+  /// Checks the call's arguments, and returns its choice. Where there is none yet, `choose()` makes it. Null if it
+  /// cannot be remembered. It lasts until the next call.
   template <typename Choose>
   const Choice* find(const AlgorithmCollection& algorithms, const std::shared_ptr<Communicator>& comm,
                      const builtin::Workspace& workspace, const CollectiveCall& call, Choose choose) {
     const Kind kind = Kind::of(workspace, call);
-    Slot& slot = slots_[kind.hash() % Slots];
+    Slot& slot = slots_[kind.slot()];
     const bool stillWins = slot.beatAll && algorithms.edition() == edition_ && takesAnySize(*slot.choice.builtIn);
-    if (stillWins && slot.kind == kind) return &slot.choice;
-
-    if (!isCurrent(algorithms, call.collective)) startAfresh(algorithms);
-    const auto& candidates = candidates_[static_cast<size_t>(call.collective)];
-    if (candidates.empty()) return nullptr;
-    if (!slot.choice.algorithm || slot.kind != kind) {
-      slot = {kind, checked(choose(), comm, call)};
-      slot.beatAll = slot.choice.builtIn != nullptr &&
-                     std::ranges::all_of(candidates, [](const Candidate& one) { return takesAnySize(*one.algorithm); });
-    }
-    return &slot.choice;
+    return stillWins && slot.kind == kind ? &slot.choice : review(slot, kind, algorithms, comm, call, choose);
   }
 
  private:
-  static constexpr size_t Slots = 251;
+  static constexpr unsigned SlotBits = 8;
 
+  /// Packed into few words, since every call makes and compares one.
   struct Kind {
-    static Kind of(const builtin::Workspace& workspace, const CollectiveCall& call);
-    [[nodiscard]] size_t hash() const;
+    static Kind of(const builtin::Workspace& workspace, const CollectiveCall& call) {
+      const auto [sizes, inPlace] = detail::checkCall(call, workspace.rank(), workspace.ranks());
+      const uint64_t buffers = (inPlace ? 1U : 0U) | (workspace.windows().holds(call.input, sizes.input) ? 2U : 0U) |
+                               (workspace.windows().holds(call.output, sizes.output) ? 4U : 0U);
+      const auto byte = [](auto value) { return uint64_t{static_cast<uint8_t>(value)}; };
+      const auto word = [](int value) { return uint64_t{static_cast<uint32_t>(value)}; };
+      return {call.count,
+              buffers | byte(call.collective) << 8U | byte(call.type) << 16U | byte(call.op) << 24U |
+                  word(call.root) << 32U,
+              word(call.shape.blocks) | word(call.shape.threads) << 32U};
+    }
+
+    [[nodiscard]] size_t slot() const {
+      constexpr uint64_t GoldenRatio = 0x9e3779b97f4a7c15;
+      return (count * GoldenRatio + terms) * GoldenRatio >> (64U - SlotBits);
+    }
+
     bool operator==(const Kind&) const = default;
 
-    size_t count;
-    Collective collective;
-    DataType type;
-    ReduceOp op;
-    int root;
-    int blocks;
-    int threads;
-    bool inPlace;
-    bool inputInWindow;
-    bool outputInWindow;
+    uint64_t count;
+    uint64_t terms;
+    uint64_t shape;
   };
 
   struct Slot {
@@ -74,6 +74,21 @@ class RecentChoices {
     std::pair<size_t, size_t> messageRange;
   };
 
+  template <typename Choose>
+  [[gnu::noinline]] const Choice* review(Slot& slot, Kind kind, const AlgorithmCollection& algorithms,
+                                         const std::shared_ptr<Communicator>& comm, const CollectiveCall& call,
+                                         Choose choose) {
+    if (!isCurrent(algorithms, call.collective)) startAfresh(algorithms);
+    const auto& candidates = candidates_[static_cast<size_t>(call.collective)];
+    if (candidates.empty()) return nullptr;
+    if (!slot.choice.algorithm || slot.kind != kind) {
+      slot = {kind, checked(choose(), comm, call)};
+      slot.beatAll = slot.choice.builtIn != nullptr &&
+                     std::ranges::all_of(candidates, [](const Candidate& one) { return takesAnySize(*one.algorithm); });
+    }
+    return &slot.choice;
+  }
+
   static bool takesAnySize(const Algorithm& algorithm) {
     return algorithm.messageRange() == std::pair<size_t, size_t>(0, SIZE_MAX);
   }
@@ -87,7 +102,7 @@ class RecentChoices {
   std::shared_ptr<const void> edition_;
   /// By Collective. Empty where nothing is remembered.
   std::array<std::vector<Candidate>, static_cast<size_t>(Collective::Custom) + 1> candidates_;
-  std::array<Slot, Slots> slots_;
+  std::array<Slot, size_t{1} << SlotBits> slots_;
 };
 
 }  // namespace front
