@@ -63,8 +63,9 @@ double estimateMicroseconds(const Effort& effort, const Settings& settings, bool
       (effort.packetBytes / machine.packetsPerGpu + effort.stagedBytes / machine.stagingPerGpu) * settings.ranksPerGpu;
   const double meeting = machine.meeting + machine.meetingPerRank * settings.ranksPerGpu;
   double waiting = effort.packetHops * machine.packetHop + effort.meetings * meeting + effort.networkHops * network.hop;
-  const double misses =
-      std::max(0.0, effort.packetBytes * settings.ranksPerGpu - machine.packetsInCache) / machine.packetsBeyondCache;
+  const double misses = effort.packetPasses *
+                        std::max(0.0, effort.packetBytes * settings.ranksPerGpu - machine.packetsInCache) /
+                        machine.packetsBeyondCache;
   const double moving = std::max(std::max(inBlocks, inGpu) + misses, effort.networkBytes / network.rate);
   const double start = machine.launch * settings.ranksPerGpu;
   if (settings.link == GpuLink::Shared) return start + waiting + moving;

@@ -16,7 +16,8 @@ struct Effort {
   double stagedBytes = 0;  ///< or if they stage.
   double networkHops = 0;  ///< Flights between hosts that follow one another.
   double networkBytes = 0;
-  double linkHops = 0;  ///< One-way trips within a host that follow one another; a remote load is two.
+  double linkHops = 0;      ///< One-way trips within a host that follow one another; a remote load is two.
+  double packetPasses = 1;  ///< Through the slots, one after the other. Each is held up if they do not stay in L2.
 };
 
 /// The hops of `rounds` that each pull from peers and then meet. A lone receiver finds the others there already.

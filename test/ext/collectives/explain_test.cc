@@ -92,6 +92,13 @@ TEST(LinkModel, ASlowerLinkGivesUpPacketsSoonerAndBoundsALargeCall) {
   EXPECT_FALSE(explain({.link = GpuLink::Shared}, sumOfBytes(KiB)).isProjection);
 }
 
+// On an H200 the two take equally long at some 670 KiB, from where the packets no longer stay in L2.
+TEST(LinkModel, OnASharedGpuAnAllReduceGivesUpPacketsWhereTheyLeaveTheCache) {
+  const ScopedEnv blocks("MSCCLPP_MAX_BLOCKS", "16");
+  EXPECT_EQ(explain({.link = GpuLink::Shared}, sumOfBytes(640 * KiB)).chosen.algorithm, "allreduce_two_shot");
+  EXPECT_EQ(explain({.link = GpuLink::Shared}, sumOfBytes(704 * KiB)).chosen.algorithm, "allreduce_staged");
+}
+
 TEST(LinkModel, LooseAlgorithmsAreProjectedOnlyUnderFastNumerics) {
   const auto acrossHosts = [] { return explain({.ranks = 64, .network = NetworkLink::Tcp}, sumOfBytes(256 * MiB)); };
   const auto ofSwitch = [](GpuLink link) {

@@ -70,7 +70,8 @@ class TwoShotReduction : public BuiltInAlgorithm {
                                                        : shots + hopsForTurns(workspace, job.tiles),
             .linkBytes = sent,
             .packetBytes = shots * bytes + 2 * sent,
-            .linkHops = shots};
+            .linkHops = shots,
+            .packetPasses = shots};
   }
 
   void enqueue(const Workspace& workspace, const CollectiveCall& call) const override {
