@@ -35,7 +35,7 @@ using AlgoSelectFunc = std::function<std::shared_ptr<Algorithm>(const Algorithms
                                                                 const CollectiveRequest& request)>;
 
 /// The tag of the plans that came from MSCCLPP_PLAN_DIR.
-inline constexpr char PlanDirTag[] = "plan_dir";
+MSCCLPP_UNSTABLE inline constexpr char PlanDirTag[] = "plan_dir";
 
 struct TuningEntry;
 

@@ -64,10 +64,10 @@ struct CallTicket {
   detail::CallDigest digest;
   detail::CallBoardMemory* board;
   detail::FaultState* faults;
-  const int* seats;  ///< The rank in each seat.
+  MSCCLPP_UNSTABLE const int* seats;  ///< The rank in each seat.
   int rank;
   int ranks;
-  uint64_t launch;  ///< See LaunchMark.
+  MSCCLPP_UNSTABLE uint64_t launch;  ///< See LaunchMark.
 };
 
 #if defined(MSCCLPP_DEVICE_COMPILE)
@@ -99,6 +99,8 @@ class CallScope {
     if (clerkIndex() == 0) markStart(started);
   }
 
+  [[nodiscard]] MSCCLPP_UNSTABLE MSCCLPP_DEVICE_INLINE const CallTicket& ticket() const { return ticket_; }
+
   /// How many calls came before this one. It wraps at 2^48.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE uint64_t number() const { return number_; }
   [[nodiscard]] MSCCLPP_DEVICE_INLINE int rank() const { return ticket_.rank; }
@@ -123,7 +125,10 @@ class CallScope {
 
   /// This thread's share of allEntered(), for a block that has a barrier of its own.
   [[nodiscard]] MSCCLPP_UNSTABLE MSCCLPP_DEVICE_INLINE bool someEntered() const {
-    return mayPublish() && checkDigests(threadIdx.x, blockDim.x);
+    return mayPublish() && forEachPeer(threadIdx.x, blockDim.x, [&](int peer) {
+             return detail::spinBriefly([&] { return isInCall(ticket_, number_, peer); },
+                                        [&] { return awaitLateDigest(ticket_, number_, peer); });
+           });
   }
 
   /// A block barrier. After it the grid's last block has seen that all ranks have entered the call, or has failed.
@@ -132,7 +137,8 @@ class CallScope {
     if (!mayPublish()) {
       detail::adoptFault(ticket_.faults);
     } else if (isClerk()) {
-      if (!sawAllEnter) checkDigests(clerkIndex(), clerks());
+      if (!sawAllEnter)
+        forEachPeer(clerkIndex(), clerks(), [&](int peer) { return awaitDigest(ticket_, number_, peer); });
       arch::storeClock(&mark().launch.finishedAt);
     }
     __syncthreads();
@@ -146,8 +152,12 @@ class CallScope {
   MSCCLPP_DEVICE_INLINE static bool isClerk() { return blockIdx.x == gridDim.x - 1 && clerkIndex() < WarpThreads; }
 
   [[nodiscard]] MSCCLPP_DEVICE_INLINE arch::WordPair taggedHalf(int half) const {
-    const uint64_t tag = detail::CallDigest::tag(number_);
-    return {ticket_.digest.words[2 * half] | tag, ticket_.digest.words[2 * half + 1] | tag};
+    return taggedHalf(ticket_, number_, half);
+  }
+
+  MSCCLPP_DEVICE_INLINE static arch::WordPair taggedHalf(const CallTicket& ticket, uint64_t number, int half) {
+    const uint64_t tag = detail::CallDigest::tag(number);
+    return {ticket.digest.words[2 * half] | tag, ticket.digest.words[2 * half + 1] | tag};
   }
 
   [[nodiscard]] MSCCLPP_DEVICE_INLINE detail::CallMark& mark() const {
@@ -180,22 +190,36 @@ class CallScope {
     detail::recordFault(watchOf(ticket, number, -1), WaitStatus::Misused, {WaitKind::Overlap});
   }
 
-  /// Waits for the digests of every `step`th rank from `first`, and compares them with this rank's.
-  MSCCLPP_DEVICE_INLINE bool checkDigests(uint32_t first, uint32_t step) const {
+  /// Visits every `step`th rank from `first`, until `visit` returns false.
+  template <typename Visit>
+  MSCCLPP_DEVICE_INLINE bool forEachPeer(uint32_t first, uint32_t step, Visit visit) const {
     MSCCLPP_NO_UNROLL
     for (auto peer = static_cast<int>(first); peer < ranks(); peer += static_cast<int>(step)) {
-      const auto* slot = reinterpret_cast<const arch::WordPair*>(&ticket_.board->digests[number_ % 2][peer]);
-      const auto isSameCall = [&] {
-        const arch::WordPair low = arch::loadWordsRelaxed(slot);
-        const arch::WordPair high = arch::loadWordsRelaxed(slot + 1);
-        return ((low.first ^ taggedHalf(0).first) | (low.second ^ taggedHalf(0).second) |
-                (high.first ^ taggedHalf(1).first) | (high.second ^ taggedHalf(1).second)) == 0;
-      };
-      // The digest of another call keeps the wait going, until its next check reports the mismatch.
-      const WaitStatus status = waitFor(watch(peer), isSameCall, [&] { return Observation{WaitKind::Arrival, peer}; });
-      if (status != WaitStatus::Ok) return false;
+      if (!visit(peer)) return false;
     }
     return true;
+  }
+
+  MSCCLPP_DEVICE_INLINE static bool isInCall(const CallTicket& ticket, uint64_t number, int peer) {
+    const auto* slot = reinterpret_cast<const arch::WordPair*>(&ticket.board->digests[number % 2][peer]);
+    const auto differences = [&](arch::WordPair seen, int half) {
+      const arch::WordPair own = taggedHalf(ticket, number, half);
+      return (seen.first ^ own.first) | (seen.second ^ own.second);
+    };
+    const arch::WordPair low = arch::loadWordsRelaxed(slot);
+    const arch::WordPair high = arch::loadWordsRelaxed(slot + 1);
+    return (differences(low, 0) | differences(high, 1)) == 0;
+  }
+
+  /// The digest of another call keeps the wait going, until its next check reports the mismatch.
+  MSCCLPP_DEVICE_INLINE static bool awaitDigest(const CallTicket& ticket, uint64_t number, int peer) {
+    const auto isSameCall = [&] { return isInCall(ticket, number, peer); };
+    const auto observe = [&] { return Observation{WaitKind::Arrival, peer}; };
+    return waitFor(watchOf(ticket, number, peer), isSameCall, observe) == WaitStatus::Ok;
+  }
+
+  static MSCCLPP_DEVICE_NOINLINE bool awaitLateDigest(const CallTicket& ticket, uint64_t number, int peer) {
+    return awaitDigest(ticket, number, peer);
   }
 
   const CallTicket& ticket_;

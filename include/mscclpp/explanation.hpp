@@ -43,7 +43,7 @@ struct MSCCLPP_API Explanation {
 };
 
 /// A line for each, with its algorithm and predicted time, under a heading for each platform.
-MSCCLPP_API std::string toSummary(const std::vector<Explanation>& explanations);
+MSCCLPP_UNSTABLE MSCCLPP_API std::string toSummary(const std::vector<Explanation>& explanations);
 
 /// An array of them.
 MSCCLPP_API std::string toJson(const std::vector<Explanation>& explanations);

@@ -152,9 +152,10 @@ struct Watch {
 
   const detail::CallDigest*
       digests;  ///< Inside a collective call, what each of the `ranks` has posted for it; else null.
-  uint64_t call;
-  int ranks;
-  const int* seats;  ///< Unless null, `rank` and every peer are indices into this table of ranks. See CallTicket.
+  MSCCLPP_UNSTABLE uint64_t call;
+  MSCCLPP_UNSTABLE int ranks;
+  /// Unless null, `rank` and every peer are indices into this table of ranks. See CallTicket.
+  MSCCLPP_UNSTABLE const int* seats;
 
   MSCCLPP_HOST_DEVICE_INLINE static constexpr Watch of(detail::FaultState* state, int rank = -1, int peer = -1,
                                                        const int* seats = nullptr) {
@@ -287,6 +288,19 @@ MSCCLPP_DEVICE_INLINE bool hasFailed(const Watch& watch) {
   detail::adoptFault(watch.state);
   return true;
 }
+
+namespace detail {
+
+/// As arch::beginRelease(), with a look at the alarm that travels beside it. After false the release must not be ended.
+MSCCLPP_DEVICE_INLINE bool beginReleaseUnlessFailed(FaultState* state) {
+  const uint32_t alarm = atomicLoad(&state->alarm, memoryOrderRelaxed);
+  arch::beginRelease();
+  if (alarm == 0) return true;
+  adoptFault(state);
+  return false;
+}
+
+}  // namespace detail
 #endif
 
 MSCCLPP_NAMESPACE_END

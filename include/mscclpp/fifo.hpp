@@ -24,7 +24,7 @@ class MSCCLPP_API Fifo {
   bool poll(ProxyTrigger& trigger) const { return peek(tail(), trigger); }
 
   /// The same for the request at any position that has been pushed and not popped.
-  bool peek(uint64_t position, ProxyTrigger& trigger) const;
+  MSCCLPP_UNSTABLE bool peek(uint64_t position, ProxyTrigger& trigger) const;
 
   /// Removes the oldest request. Throws Error if there is none.
   void pop();

@@ -45,7 +45,7 @@ MSCCLPP_API std::string toString(NetworkLink link);
 MSCCLPP_API std::string toString(const Platform& platform);
 
 /// Read those names in any case, and "ib", "infiniband", "roce" and "ethernet". Throw Error(InvalidArgument).
-MSCCLPP_API GpuLink parseGpuLink(std::string_view name);
-MSCCLPP_API NetworkLink parseNetworkLink(std::string_view name);
+MSCCLPP_UNSTABLE MSCCLPP_API GpuLink parseGpuLink(std::string_view name);
+MSCCLPP_UNSTABLE MSCCLPP_API NetworkLink parseNetworkLink(std::string_view name);
 
 MSCCLPP_NAMESPACE_END

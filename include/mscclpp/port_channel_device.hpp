@@ -25,7 +25,8 @@ struct BasePortChannelDeviceHandle {
   SemaphoreId semaphoreId_;
   Host2DeviceSemaphoreDeviceHandle semaphore_;
   FifoDeviceHandle fifo_;
-  const uint64_t* flushed_;  ///< In host memory. This channel's requests below this position are complete.
+  MSCCLPP_UNSTABLE const uint64_t*
+      flushed_;  ///< In host memory. This channel's requests below this position are complete.
   // NOLINTEND(readability-identifier-naming)
 
 #if defined(MSCCLPP_DEVICE_COMPILE)

@@ -49,12 +49,12 @@ struct alignas(128) SemaphoreWords {
 }  // namespace detail
 
 struct MemoryDevice2DeviceSemaphoreDeviceHandle {
-  uint64_t* inboundToken;          ///< How often the peer has signalled.
-  uint64_t* remoteInboundToken;    ///< The same word at the peer.
-  uint64_t* expectedInboundToken;  ///< How many signals have been consumed here.
-  uint64_t* signals;               ///< The slots that the peer's signalOp writes.
-  uint64_t* remoteSignals;         ///< The same slots at the peer.
-  uint32_t signalSlots;
+  uint64_t* inboundToken;                    ///< How often the peer has signalled.
+  uint64_t* remoteInboundToken;              ///< The same word at the peer.
+  uint64_t* expectedInboundToken;            ///< How many signals have been consumed here.
+  MSCCLPP_UNSTABLE uint64_t* signals;        ///< The slots that the peer's signalOp writes.
+  MSCCLPP_UNSTABLE uint64_t* remoteSignals;  ///< The same slots at the peer.
+  MSCCLPP_UNSTABLE uint32_t signalSlots;
   Watch watch;
 
   MSCCLPP_HOST_DEVICE_INLINE static MemoryDevice2DeviceSemaphoreDeviceHandle between(detail::SemaphoreWords* local,
@@ -145,7 +145,7 @@ struct MemoryDevice2DeviceSemaphoreDeviceHandle {
 
 /// The waiting half of the above, for a semaphore that the peer's host signals.
 struct Host2DeviceSemaphoreDeviceHandle {
-  MemoryDevice2DeviceSemaphoreDeviceHandle localEnd;  ///< Its remote words are null.
+  MSCCLPP_UNSTABLE MemoryDevice2DeviceSemaphoreDeviceHandle localEnd;  ///< Its remote words are null.
 
 #if defined(MSCCLPP_DEVICE_COMPILE)
   MSCCLPP_DEVICE_INLINE WaitStatus wait(int64_t /*maxSpinCount*/ = -1) const { return localEnd.wait(); }

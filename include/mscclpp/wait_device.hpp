@@ -202,6 +202,20 @@ MSCCLPP_DEVICE_NOINLINE WaitStatus checkWait(LongWait& wait) {
                                           : recordFault(wait.watch, status, wait.observation);
 }
 
+/// How often a wait polls before it turns to waitFor.
+inline constexpr int ShortSpins = OnEmulator ? 1 : 32;
+
+/// A wait in few instructions. If `poll()` stays false for ShortSpins, `awaitLate()` waits for the same with waitFor,
+/// in a function that is not inlined. Returns whether the poll has succeeded.
+template <typename Poll, typename AwaitLate>
+MSCCLPP_DEVICE_INLINE bool spinBriefly(Poll poll, AwaitLate awaitLate) {
+  MSCCLPP_NO_UNROLL
+  for (int spins = 1;; ++spins) {
+    if (poll()) return true;
+    if (spins >= ShortSpins && !awaitLate()) return false;
+  }
+}
+
 }  // namespace detail
 
 /// Spins until `poll()` returns true, or until the deadline passes, the Context is aborted, a peer fails or a peer

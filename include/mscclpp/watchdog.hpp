@@ -46,7 +46,7 @@ class MSCCLPP_API Watchdog {
   MSCCLPP_UNSTABLE void noteRevoke() noexcept;
 
   /// Whether `rank` is known to make no more calls.
-  [[nodiscard]] bool hasGone(int rank) const;
+  [[nodiscard]] MSCCLPP_UNSTABLE bool hasGone(int rank) const;
 
   /// If hasGone(rank), fails the Context and throws.
   MSCCLPP_UNSTABLE void require(int rank) const;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <array>
 #include <deque>
+#include <mscclpp/arch/atomic.hpp>
 #include <stdexcept>
 #include <vector>
 
@@ -153,6 +154,25 @@ TEST(Kernel, SeventyTwoRanksMeetInTheirKernels) {
     for (const TestStream& stream : streams) enqueue(stream, meet, 2, Threads);
   }
   EXPECT_EQ(arrived, Everyone);
+}
+
+TEST(Kernel, AReleaseMustHaveBegunSinceTheLastBarrier) {
+  const TestStream stream;
+  uint64_t word = 0;
+  const auto statusOf = [&](bool begins, bool meets) {
+    enqueue(stream, [&word, begins, meets] {
+      if (begins) mscclpp::arch::beginRelease();
+      if (meets) __syncthreads();
+      mscclpp::arch::endRelease(&word, 1);
+      mscclpp::arch::endReleaseByAdding(&word, 2);
+    });
+    return cudaStreamSynchronize(stream);
+  };
+  EXPECT_EQ(statusOf(true, false), cudaSuccess);
+  EXPECT_EQ(word, 3U);
+  EXPECT_EQ(statusOf(false, false), cudaErrorLaunchFailure);
+  EXPECT_EQ(statusOf(true, true), cudaErrorLaunchFailure);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorLaunchFailure);
 }
 
 TEST(Kernel, MismatchedBarriersAndExceptionsFailTheLaunch) {

@@ -120,12 +120,32 @@ MSCCLPP_DEVICE_INLINE uint64_t fetchAddGlobal(uint64_t* address, uint64_t value)
 #endif
 }
 
-/// An add to global memory that releases at system scope, and does not wait for the old value.
-MSCCLPP_DEVICE_INLINE void addAndRelease(uint64_t* address, uint64_t value) {
+/// The first half of a system-scope release. Loads that were started before it travel meanwhile, and may decide whether
+/// and how the same thread ends it. Only accesses before this half are released.
+MSCCLPP_DEVICE_INLINE void beginRelease() {
 #if defined(__CUDACC__)
-  asm volatile("red.release.sys.global.add.u64 [%0], %1;" ::"l"(__cvta_generic_to_global(address)), "l"(value)
+  asm volatile("fence.acq_rel.sys;" ::: "memory");
+#else
+  emulator::beginRelease();
+#endif
+}
+
+/// The second half, which may come several times: a store, or an add that does not wait for the old value.
+MSCCLPP_DEVICE_INLINE void endRelease(uint64_t* address, uint64_t value) {
+#if defined(__CUDACC__)
+  atomicStore(address, value, memoryOrderRelaxed);
+#else
+  emulator::requireBegunRelease();
+  atomicStore(address, value, memoryOrderRelease);
+#endif
+}
+
+MSCCLPP_DEVICE_INLINE void endReleaseByAdding(uint64_t* address, uint64_t value) {
+#if defined(__CUDACC__)
+  asm volatile("red.relaxed.sys.global.add.u64 [%0], %1;" ::"l"(__cvta_generic_to_global(address)), "l"(value)
                : "memory");
 #else
+  emulator::requireBegunRelease();
   atomicFetchAdd(address, value, memoryOrderRelease);
 #endif
 }

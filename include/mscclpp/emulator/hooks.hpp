@@ -34,6 +34,11 @@ MSCCLPP_API uint64_t nanoseconds();
 /// A device memory fence.
 MSCCLPP_API void fence();
 
+/// The halves of a release in a kernel. The launch fails if a thread ends one that it has not begun since its last
+/// block barrier.
+MSCCLPP_API void beginRelease();
+MSCCLPP_API void requireBegunRelease();
+
 /// Call after an acquire load. ThreadSanitizer ignores fences, so this is what pairs the load with an earlier fence().
 MSCCLPP_API void noteAcquire();
 

@@ -110,6 +110,7 @@ void Block::prepare(const Kernel& kernel, uint64_t number, uint64_t seed, uint32
     thread.number = i;
     thread.index = i < kernel.block.x ? uint3{i, 0, 0} : coordinates(i, kernel.block);
     thread.depth = {depth_, depth_};
+    thread.hasBegunRelease = false;
     thread.stallGap = FirstStallGap;
     thread.accessesUntilStall = seeded_ ? 1 + random_.below(FirstStallGap) : Never;
     warps_[i / warpSize].live |= 1U << i % warpSize;
@@ -196,6 +197,7 @@ void Block::completeBlockBarrier() {
   for (CudaThread* thread : atBarrier_) {
     thread->value = answer;
     thread->depth = {depth_, depth_};
+    thread->hasBegunRelease = false;
     runnable_.push_back(thread);
   }
   atBarrier_.clear();

@@ -46,6 +46,7 @@ struct CudaThread {
   uint64_t accessesUntilStall = 0;
   uint64_t stallGap = 0;
   HopDepth depth;
+  bool hasBegunRelease = false;
 
   /// For the warp barriers whose lowest lane this is.
   std::array<SyncToken, 2> warpTokens;

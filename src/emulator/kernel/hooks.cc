@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <stdexcept>
 #include <utility>
 
 #include "emulator/doorbell.hpp"
@@ -86,6 +87,17 @@ void fence() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 #endif
   settleDepth();
+}
+
+void beginRelease() {
+  const Unobserved unobserved;
+  Block::current()->thread().hasBegunRelease = true;
+}
+
+void requireBegunRelease() {
+  const Unobserved unobserved;
+  if (!Block::current()->thread().hasBegunRelease)
+    throw std::logic_error("a thread ended a release that it had not begun");
 }
 
 void noteAcquire() {

@@ -303,15 +303,16 @@ TEST(Executor, AKernelOutlastsItsPuts) {
       2);
 }
 
+Terms fromItsOwnerOn(const Pen& self, int chunk) {
+  Terms terms;
+  for (int distance = 0; distance < self.ranks; ++distance) terms.push_back({(chunk + distance) % self.ranks, chunk});
+  return terms;
+}
+
 // From 5 to 8 ranks, float sums between two meetings take a kernel of their own.
 TEST(ExecutorSanitized, ADirectProgramTakesAnyPointerAndSizeBetweenInterpretedCalls) {
   constexpr int Ranks = 5;
   constexpr size_t Bytes = size_t{Ranks} * 2064;
-  const auto fromItsOwnerOn = [](const Pen& /*self*/, int chunk) {
-    Terms terms;
-    for (int distance = 0; distance < Ranks; ++distance) terms.push_back({(chunk + distance) % Ranks, chunk});
-    return terms;
-  };
   runOnRig(Ranks, [&](Rank&, Rig& rig) {
     for (const bool inWindow : {false, true}) {
       if (inWindow) rig.openWindow();
@@ -333,6 +334,27 @@ TEST(ExecutorSanitized, ADirectProgramTakesAnyPointerAndSizeBetweenInterpretedCa
         for (const size_t bytes : {0, Ranks * 12}) check(DataType::Float32, bytes, 0);
       }
     }
+  });
+}
+
+// In blocks of five warps, one rehearses and another makes the offers.
+TEST(ExecutorSanitized, ADirectProgramRunsInBlocksWithWarpsToSpare) {
+  constexpr int Ranks = 5;
+  runOnRig(Ranks, [&](Rank&, Rig& rig) {
+    rig.openWindow();
+    const ExecutionPlan plan = twoShotSketch(Ranks).plan();
+    DslAlgorithm algorithm("", plan);
+    const Trial trial{.bytes = size_t{Ranks} * 4096,
+                      .type = DataType::Float32,
+                      .op = Sum,
+                      .launches = 2,
+                      .outputChunks = Ranks,
+                      .expectation = fromItsOwnerOn};
+    const Rig::Buffers buffers = rig.buffersFor(plan, trial);
+    rig.check(plan, trial, [&] {
+      algorithm.run(rig.comm, {Collective::AllReduce, buffers.input, buffers.output, trial.bytes / 4, trial.type, Sum,
+                               0, rig.stream, LaunchShape{.threads = 5 * WarpThreads}});
+    });
   });
 }
 

@@ -9,7 +9,7 @@ target_link_libraries(mscclpp_collectives_fixture${SUFFIX} PUBLIC mscclpp_collec
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc *.cu)
 mscclpp_add_test(collectives_test ${sources} ${PROJECT_SOURCE_DIR}/src/ext/collectives/gpu_link.cc
-                 LIBRARIES mscclpp_collectives_fixture${SUFFIX} ${CMAKE_DL_LIBS})
+                 LIBRARIES mscclpp_collectives_fixture${SUFFIX} mscclpp_sketches${SUFFIX} ${CMAKE_DL_LIBS})
 
 add_library(mock_nvml${SUFFIX} MODULE mock/mock_nvml.cc)
 target_compile_definitions(collectives_test${SUFFIX} PRIVATE MSCCLPP_MOCK_NVML="$<TARGET_FILE:mock_nvml${SUFFIX}>")

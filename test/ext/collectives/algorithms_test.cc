@@ -109,7 +109,7 @@ TEST(SanitizedLeanKernels, TakeReduceScattersWhoseSlicesStartWithinAWord) {
 TEST(SanitizedLeanKernels, TakeAllGathersWhoseSlicesStartWithinAWord) {
   runRanks(8, [](Rank& rank) {
     forEachWorld(rank, {5, 8}, [&](const std::shared_ptr<Bootstrap>& bootstrap) {
-      Member member(rank, bootstrap, {.maxBlocks = 2, .scratchBytes = 256 * KiB});
+      Member member(rank, bootstrap, {.maxBlocks = 2, .scratchBytes = 280 * KiB});
       for (const size_t count : {2879, 2881, 1537, 3071, 3073, 3263}) {
         for (const bool inPlace : {false, true}) {
           member.checker.add({.collective = Collective::AllGather,
@@ -164,7 +164,7 @@ TEST(SanitizedZeroCopyRehearsal, LeavesTheBuffersAloneUntilALateRankHasCome) {
         member.checker.add({.collective = collective,
                             .algorithm = toString(collective) + "_zero_copy",
                             .count = collective == Collective::AllReduce ? 5120U : 1024U,
-                            .shape = {2, 4 * WarpThreads},
+                            .shape = {2, 5 * WarpThreads},
                             .inPlace = true,
                             .shiftedRank = shiftedRank,
                             .lateRank = 3});

@@ -7,6 +7,7 @@
 #include <mscclpp/overlap.hpp>
 #include <thread>
 
+#include "core/executor/sketch.hpp"
 #include "ext/collectives/fixture/member.hpp"
 
 namespace mscclpp::test {
@@ -45,35 +46,50 @@ void launchEarly(void (*kernel)(Floats), const LaunchConfig& config, const Float
 }
 
 // The consumer's grid fills the GPU, so if it were let in while a rank is late, that rank's kernel would find no room.
-TEST(OverlappingLaunches, KeepTheStreamsOrderAndLeaveRoomForALateRank) {
-  runRanks(4, [](Rank& rank) {
-    constexpr size_t Count = 4 * KiB;
-    Collectives comm(rank.bootstrap());
-    const Window window = Window::allocate(*comm.communicator(), 2 * Count * sizeof(float));
-    auto* input = static_cast<float*>(window.data());
-    const auto wrong = detail::gpuCallocUnique<unsigned long long>();
-    const LaunchConfig oneBlock{dim3(1), dim3(64), 0, rank.stream()};
-    const LaunchConfig wholeGpu{dim3(OnEmulator ? 2 : 2048), dim3(OnEmulator ? 32 : 1024), 0, rank.stream()};
-    EXPECT_EQ(canOverlap(produceLate), canOverlap(countWrongFloats));  // This loads both, before any kernel waits.
-    rank.barrier();
+void expectRoomForALateRank(Rank& rank, Collectives& comm, size_t count, const std::vector<std::string>& algorithms) {
+  const Window window = Window::allocate(*comm.communicator(), 2 * count * sizeof(float));
+  auto* input = static_cast<float*>(window.data());
+  const auto wrong = detail::gpuCallocUnique<unsigned long long>();
+  const LaunchConfig oneBlock{dim3(1), dim3(64), 0, rank.stream()};
+  const LaunchConfig wholeGpu{dim3(OnEmulator ? 2 : 2048), dim3(OnEmulator ? 32 : 1024), 0, rank.stream()};
+  EXPECT_EQ(canOverlap(produceLate), canOverlap(countWrongFloats));  // This loads both, before any kernel waits.
+  rank.barrier();
 
-    float value = 0;
-    for (const char* method : {"one_shot", "two_shot", "staged", "zero_copy"}) {
-      for (int late = -1; late < 2; ++late) {
-        ++value;
-        if (rank.rank() == late) std::this_thread::sleep_for(std::chrono::milliseconds(20));
-        launchEarly(produceLate, oneBlock, {input, Count, value, nullptr});
-        comm.run({Collective::AllReduce, input, input + Count, Count, DataType::Float32, Sum, 0, rank.stream()},
-                 std::string("allreduce_") + method);
-        launchEarly(countWrongFloats, wholeGpu, {input + Count, Count, 4 * value, wrong.get()});
-        comm.synchronize(rank.stream());
-        rank.barrier();
-      }
-      unsigned long long found = 0;
-      gpuMemcpy(&found, wrong.get(), 1, cudaMemcpyDeviceToHost);
-      EXPECT_EQ(found, 0U) << method;
+  float value = 0;
+  for (const std::string& algorithm : algorithms) {
+    for (int late = -1; late < 2; ++late) {
+      ++value;
+      if (rank.rank() == late) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      launchEarly(produceLate, oneBlock, {input, count, value, nullptr});
+      comm.run({Collective::AllReduce, input, input + count, count, DataType::Float32, Sum, 0, rank.stream()},
+               algorithm);
+      launchEarly(countWrongFloats, wholeGpu,
+                  {input + count, count, static_cast<float>(rank.size()) * value, wrong.get()});
+      comm.synchronize(rank.stream());
       rank.barrier();
     }
+    unsigned long long found = 0;
+    gpuMemcpy(&found, wrong.get(), 1, cudaMemcpyDeviceToHost);
+    EXPECT_EQ(found, 0U) << algorithm;
+    rank.barrier();
+  }
+}
+
+TEST(OverlappingLaunches, KeepTheStreamsOrderAndLeaveRoomForALateRank) {
+  runRanks(4, [](Rank& rank) {
+    Collectives comm(rank.bootstrap());
+    expectRoomForALateRank(rank, comm, 4 * KiB,
+                           {"allreduce_one_shot", "allreduce_two_shot", "allreduce_staged", "allreduce_zero_copy"});
+  });
+}
+
+// On five ranks the plan is a direct program, and two shots of the longer message keep every warp busy.
+TEST(OverlappingLaunches, OfPlansAndLongPacketCallsLeaveRoomForALateRank) {
+  runRanks(5, [](Rank& rank) {
+    Collectives comm(rank.bootstrap(), {.maxBlocks = OnEmulator ? 0 : 8});
+    comm.algorithms().add(std::make_shared<DslAlgorithm>("sketch", twoShotSketch(5).plan()));
+    expectRoomForALateRank(rank, comm, 5 * KiB, {"sketch"});
+    expectRoomForALateRank(rank, comm, (OnEmulator ? 10 : 100) * KiB, {"sketch", "allreduce_two_shot"});
   });
 }
 

@@ -18,6 +18,7 @@
 #pragma once
 
 #include <mscclpp/builtin/any_reducer.hpp>
+#include <mscclpp/detail/overlap_device.hpp>
 
 #include "core/plan/executor/offers.hpp"
 #include "core/plan/executor/ragged_steps.hpp"
@@ -48,14 +49,16 @@ class BlockRun {
  protected:
   [[nodiscard]] MSCCLPP_DEVICE_INLINE Cell* cells() const { return reinterpret_cast<Cell*>(memory_.cells); }
 
-  /// `number` is how many launches the arena has had. A barrier must follow.
+  /// `number` is how many launches the arena has had. A barrier must come before any thread reads the Round's watch,
+  /// or a cell in scratch or packets.
   MSCCLPP_DEVICE_INLINE void start(const CallScope& call, uint64_t number) {
     call_ = &call;
     round_.flag = Round::flagOf(number);
     if (threadIdx.x == 0) memory_.watch = call.watch();
     MSCCLPP_NO_UNROLL
     for (uint32_t index = threadIdx.x; index < launch_.firstPageCells; index += blockDim.x) {
-      cells()[index].value += startOfHalf(cells()[index].place);
+      Cell& cell = cells()[index];
+      if (cell.place >= Place::Scratch) cell.value += startOfHalf(cell.place);
     }
     if (Round::scrubs(round_.flag)) {
       scrubPackets(launch_.packets + round_.half() * launch_.packetHalfBytes, launch_.packetHalfBytes, round_.flag);
@@ -94,21 +97,26 @@ class BlockRun {
     aligned_ = __syncthreads_and(static_cast<int>(loose == 0)) != 0;
   }
 
-  MSCCLPP_DEVICE_INLINE void announce(Offer& offer) const {
-    const uint64_t tag = detail::CallDigest::tag(round_.flag);
+  /// Ends a release.
+  MSCCLPP_DEVICE_INLINE void announce(const Cell& operand, uint32_t flag) const {
+    Offer& offer = addressIn<Offer>(operand)[Round::halfOf(flag)];
+    const uint64_t tag = detail::CallDigest::tag(flag);
     atomicStore(&offer.offsets[1], launch_.buffers[1].offset | tag, memoryOrderRelaxed);
-    atomicStore(&offer.offsets[0], launch_.buffers[0].offset | tag, memoryOrderRelease);
+    arch::endRelease(&offer.offsets[0], launch_.buffers[0].offset | tag);
   }
 
   /// Its value is the number of cells in its page. The last threads take the Offers while the first check the digests.
-  /// All threads get the same answer.
-  MSCCLPP_DEVICE_INLINE bool enter(const Cell& step, const Cell* operands) {
-    bool offered = true;
+  /// Each then calls `checked`. All threads get the same answer.
+  template <typename Checked>
+  MSCCLPP_DEVICE_INLINE bool enter(const Cell& step, const Cell* operands, Checked checked) {
+    bool offered = call_->mayPublish();
     MSCCLPP_NO_UNROLL
     for (uint32_t peer = blockDim.x - 1 - threadIdx.x; peer < step.operands; peer += blockDim.x) {
       offered = offered && takeOffer(operands[peer]);
     }
-    if (__syncthreads_and(static_cast<int>(offered && call_->someEntered())) == 0) return false;
+    const bool isSound = offered && call_->someEntered();
+    checked();
+    if (__syncthreads_and(static_cast<int>(isSound)) == 0) return false;
     uint64_t loose = 0;
     MSCCLPP_NO_UNROLL
     for (uint32_t index = next_ + threadIdx.x; index < step.value; index += blockDim.x) {
@@ -194,7 +202,7 @@ class BlockRun {
       offer.offsets[0] = atomicLoad(&slot.offsets[0], memoryOrderAcquire);
       return detail::hasTagOf(offer.offsets[0], round_.flag) && detail::hasTagOf(offer.offsets[1], round_.flag);
     };
-    if (waitFor(round_.watch, hasCome, [&] { return Observation{WaitKind::Arrival, seat}; }) != WaitStatus::Ok)
+    if (waitFor(call_->watch(), hasCome, [&] { return Observation{WaitKind::Arrival, seat}; }) != WaitStatus::Ok)
       return false;
     MSCCLPP_UNROLL
     for (int buffer = 0; buffer < 2; ++buffer) {

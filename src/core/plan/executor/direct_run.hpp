@@ -4,6 +4,7 @@
 // Interpreter's jumps would cost a short call microseconds.
 #pragma once
 
+#include <mscclpp/builtin/herald.hpp>
 #include <mscclpp/builtin/rehearsal.hpp>
 
 #include "core/plan/executor/block_run.hpp"
@@ -17,18 +18,30 @@ class DirectRun : public BlockRun {
  public:
   using BlockRun::BlockRun;
 
-  MSCCLPP_DEVICE_INLINE void run(const CallScope& call, uint64_t number) {
+  static constexpr bool SpillsToSharedMemory = true;
+
+  MSCCLPP_DEVICE_INLINE static detail::Admission admission(const PlanLaunch& /*launch*/) {
+    return detail::Admission::Later;
+  }
+
+  /// The first block's Announce.
+  MSCCLPP_DEVICE_INLINE void begin() const {
+    builtin::herald(
+        launch_.ticket, launch_.header->launches, [&] { return cells()[0].operands; },
+        [&](uint32_t index, uint64_t number) { announce(cells()[1 + index], Round::flagOf(number)); });
+  }
+
+  /// Its first barrier is in enter(), since the rehearsal would otherwise have to wait for the herald.
+  MSCCLPP_DEVICE_INLINE void run(const CallScope& call, uint64_t number, const detail::Overlap& overlap) {
     start(call, number);
-    if (__syncthreads_and(static_cast<int>(call.mayPublish())) == 0) return;
-    if (blockIdx.x == 0) {
-      forEachEntry(threadIdx.x, [&](const Cell& entry) { announce(addressIn<Offer>(entry)[round_.half()]); });
-    }
+    if (blockIdx.x == 0) advance();
     const Cell* entering = advance() - 1;
     const Cell* reduction = cells() + next_;
-    bool hasEntered = false;
-    const auto begin = [&] { return (hasEntered = enter(*entering, entering + 1)) && aligned_; };
-    if (!builtin::withRehearsal(true, begin, [&](bool counts) { reduce(*reduction, reduction + 1, counts); })) {
-      if (!hasEntered) return;
+    const auto meet = [&] {
+      return enter(*entering, entering + 1, [&] { overlap.admitLater(call.ranks()); }) && aligned_;
+    };
+    if (!builtin::withRehearsal(true, meet, [&](bool counts) { reduce(*reduction, reduction + 1, counts); })) {
+      if (!sawAllEnter()) return;
       reduceAnyBytes(round_.watch, reduction);
     }
     advance();

@@ -22,9 +22,24 @@ class Interpreter : public BlockRun {
  public:
   using BlockRun::BlockRun;
 
+  static constexpr bool SpillsToSharedMemory = false;
+
+  /// A longer plan may have no moment at which all ranks have entered, so it admits at its end.
+  MSCCLPP_DEVICE_INLINE static detail::Admission admission(const PlanLaunch& launch) {
+    return launch.isVeryShort ? detail::Admission::AtStart : detail::Admission::Later;
+  }
+
+  MSCCLPP_DEVICE_INLINE static void begin() {}
+
   /// `number` is how many launches the arena has had.
-  MSCCLPP_DEVICE_INLINE void run(const CallScope& call, uint64_t number) {
+  MSCCLPP_DEVICE_INLINE void run(const CallScope& call, uint64_t number, const detail::Overlap& overlap) {
     start(call, number);
+    interpret(call);
+    overlap.admitLater(call.ranks());
+  }
+
+ private:
+  MSCCLPP_DEVICE_INLINE void interpret(const CallScope& call) {
     for (bool succeeded = call.mayPublish(); endStep(launch_, succeeded);) {
       const Cell step = cells()[next_];
       if (step.opcode == Opcode::End) return end<Reducer>();
@@ -34,7 +49,6 @@ class Interpreter : public BlockRun {
     }
   }
 
- private:
   MSCCLPP_DEVICE_INLINE void turnPage(const Cell& step, const Cell* operands) {
     uint64_t pass = memory_.pass;
     uint64_t unit = memory_.unit;
@@ -88,7 +102,7 @@ class Interpreter : public BlockRun {
       }
       return true;
     }
-    if (step.opcode == Opcode::Enter) return enter(step, operands);
+    if (step.opcode == Opcode::Enter) return enter(step, operands, [] {});
     if (step.opcode == Opcode::Barrier) {
       const auto blocks = static_cast<int>(step.value);
       return addressIn<DeviceSyncer>(operands[0])->sync(blocks, round_.watch) == WaitStatus::Ok;
@@ -109,7 +123,8 @@ class Interpreter : public BlockRun {
     } else if (step.opcode == Opcode::Release) {
       atomicFetchAdd<uint64_t, scopeDevice>(signals, 1, memoryOrderRelease);
     } else if (step.opcode == Opcode::Announce) {
-      announce(addressIn<Offer>(*entry)[round_.half()]);
+      arch::beginRelease();
+      announce(*entry, round_.flag);
     } else if (step.opcode == Opcode::WriteDigest) {
       writeDigest(launch_, round_.flag, addressIn<LL16Packet>(*entry));
     } else if (step.opcode == Opcode::CheckDigests) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <mscclpp/arch/spills.hpp>
 #include <mscclpp/detail/prepare_kernel.hpp>
 #include <mscclpp/gpu_utils.hpp>
 #include <mscclpp/overlap.hpp>
@@ -20,17 +21,19 @@ constexpr uint64_t BytesPerStagingBlock = 16 << 10;
 
 template <typename Run>
 __global__ void __launch_bounds__(MaxThreads, 1) runPlan(const __grid_constant__ PlanLaunch launch) {
+  if constexpr (Run::SpillsToSharedMemory) arch::spillToSharedMemory();
   __shared__ BlockMemory memory;
   Run block(launch, memory);
-  const detail::Overlap overlap(launch.ticket.ranks, launch.isShort, launch.header->blocks,
+  const detail::Overlap overlap(launch.ticket.ranks, launch.isShort, Run::admission(launch), launch.header->blocks,
                                 [&](uint32_t rank) -> detail::BlockCounts& {
                                   return reinterpret_cast<ArenaHeader*>(launch.arenas[rank].data)->blocks;
                                 });
+  block.begin();
   uint64_t number = 0;
   const CallScope call(
       launch.ticket, [&] { number = launch.header->launches.read(); },
       [&] { overlap.admitIfAllRun(launch.ticket.ranks); });
-  block.run(call, number);
+  block.run(call, number, overlap);
   call.finish(block.sawAllEnter());
   launch.header->launches.advance();
 }

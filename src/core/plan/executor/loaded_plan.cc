@@ -133,7 +133,7 @@ class LoadedPlan::Launch {
 
   /// A proxy's copies may need multiprocessors too, so a plan with ports lets no kernel in beside it.
   [[nodiscard]] bool isShort() const {
-    constexpr uint64_t MostBytes = 2 << 20;
+    constexpr uint64_t MostBytes = 16 << 20;
     return owner_.needs_.portChannels == 0 && owner_.hasPeerAtomics_ && largerBytes() <= MostBytes;
   }
 
@@ -163,6 +163,7 @@ class LoadedPlan::Launch {
                       .firstPageCells = program.firstPageCells,
                       .usesSwitch = usesSwitch,
                       .isShort = isShort(),
+                      .isVeryShort = largerBytes() <= (2 << 20),
                       .isDirect = program.isDirect && !usesSwitch && largerBytes() <= INT32_MAX,
                       .type = type,
                       .op = op,

@@ -161,8 +161,9 @@ struct PlanLaunch {
   const CellSource* program;  ///< It starts with each block's first page.
   uint32_t firstPageCells;
   bool usesSwitch;
-  bool isShort;   ///< See Overlap.
-  bool isDirect;  ///< See Program::isDirect.
+  bool isShort;      ///< See Overlap.
+  bool isVeryShort;  ///< See Admission::AtStart.
+  bool isDirect;     ///< See Program::isDirect.
   DataType type;
   ReduceOp op;  ///< NoOp for each instruction's own.
   ArenaHeader* header;

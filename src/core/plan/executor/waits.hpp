@@ -95,8 +95,8 @@ MSCCLPP_DEVICE_INLINE bool awaitPacket(const Round& round, const LL8Packet& slot
 
 /// A peer that has failed may have reused its buffers while this block read them, so nothing is signalled after that.
 MSCCLPP_DEVICE_INLINE bool sendSignal(const Round& round, const Cell& operand) {
-  if (hasFailed(round.watch)) return false;
-  arch::addAndRelease(&addressIn<Counter>(operand)->inbound, 1);
+  if (!detail::beginReleaseUnlessFailed(round.watch.state)) return false;
+  arch::endReleaseByAdding(&addressIn<Counter>(operand)->inbound, 1);
   return true;
 }
 

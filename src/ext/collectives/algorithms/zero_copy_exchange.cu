@@ -64,11 +64,10 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
     zeroCopyExchange(const __grid_constant__ KernelArguments<DirectExchange> arguments) {
   arch::spillToSharedMemory();
   __shared__ PeerBuffers buffers;
-  DirectRound round(arguments.ticket, arguments.team, arguments.job.placement, buffers,
-                    arguments.job.chunking.isShort());
+  DirectRound round(arguments, buffers, [] { return uint64_t{0}; });
   const DirectExchange& job = arguments.job;
   round.run(
-      0, job.exchange.inputStride == 0 && job.exchange.partBytes % VectorBytes == 0,
+      job.exchange.inputStride == 0 && job.exchange.partBytes % VectorBytes == 0,
       [&](bool counts) { spread(job, buffers, round.rank(), round.ranks(), counts); },
       [&](bool /*aligned*/) { pushParts(job, buffers, round.rank(), round.ranks()); });
   round.finish();

@@ -135,10 +135,10 @@ __global__ void __launch_bounds__(MaxThreads, BlocksPerMultiprocessor)
   const DirectReduction& job = arguments.job;
   arch::spillToSharedMemory();
   __shared__ PeerBuffers buffers;
-  DirectRound round(arguments.ticket, arguments.team, job.placement, buffers, job.chunking.isShort());
+  DirectRound round(arguments, buffers,
+                    [&] { return std::is_same_v<Reducer, AnyReducer> ? job.rule.loadScalar() : 0; });
   round.run(
-      std::is_same_v<Reducer, AnyReducer> ? job.rule.loadScalar() : 0, IsUsual,
-      [&](bool counts) { reduceUsualSlice<Reducer>(job, buffers, counts); },
+      IsUsual, [&](bool counts) { reduceUsualSlice<Reducer>(job, buffers, counts); },
       [&](bool aligned) {
         reduceSlice<Reducer>(job, buffers, !IsUsual && aligned && job.sliceOffset % VectorBytes == 0);
       });

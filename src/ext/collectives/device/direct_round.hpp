@@ -12,6 +12,7 @@
 // When an offer's slot is free: the next offer comes after those meetings, and so after every block has read it.
 #pragma once
 
+#include <mscclpp/builtin/herald.hpp>
 #include <mscclpp/builtin/rehearsal.hpp>
 #include <mscclpp/builtin/rows.hpp>
 #include <mscclpp/window_device.hpp>
@@ -51,16 +52,15 @@ struct alignas(VectorBytes) PeerBuffers {
 /// Every thread of the grid makes one at the start of the kernel, and calls run() and finish().
 class DirectRound {
  public:
-  /// A window's table never changes, so it is read while the kernels before this one still run.
-  MSCCLPP_DEVICE_INLINE DirectRound(const CallTicket& ticket, const Team& team, const Placement& own,
-                                    PeerBuffers& buffers, bool isShort)
-      : team_(team),
-        own_(own),
-        buffers_(withWindows(ticket, own, buffers)),
-        overlap_(overlapOf(ticket, team, isShort)),
-        lane_(
-            ticket, team, [&] { round_ = headerOf(team.own).directRounds.read(); },
-            [&] { overlap_.admitIfAllRun(ticket.ranks); }) {}
+  /// Makes this rank's offer, with `scalar()` in it. A window's table never changes, so it is read while the kernels
+  /// before this one still run.
+  template <typename Job, typename ScalarOf>
+  MSCCLPP_DEVICE_INLINE DirectRound(const KernelArguments<Job>& arguments, PeerBuffers& buffers, ScalarOf scalar)
+      : team_(arguments.team),
+        buffers_(withWindows(arguments.ticket, arguments.job.placement, buffers)),
+        overlap_(overlapOf(arguments.ticket, team_, arguments.job.chunking.steps <= 1, detail::Admission::Later)),
+        lane_((offer(arguments.ticket, team_, arguments.job.placement, scalar), arguments.ticket), team_,
+              [&] { round_ = headerOf(team_.own).directRounds.read(); }, [] {}) {}
 
   [[nodiscard]] MSCCLPP_DEVICE_INLINE int rank() const { return lane_.rank(); }
   [[nodiscard]] MSCCLPP_DEVICE_INLINE int ranks() const { return lane_.ranks(); }
@@ -69,8 +69,7 @@ class DirectRound {
   /// and all the buffers start at a whole vector, and otherwise `other(whether they do)`. See withRehearsal() for
   /// `usual(false)`. A failure is in the Context's record, and nothing follows that could use it.
   template <typename Usual, typename Other>
-  MSCCLPP_DEVICE_INLINE void run(uint64_t scalar, bool isUsual, Usual usual, Other other) {
-    if (blockIdx.x == 0 && lane_.mayPublish()) forEachRank(ranks(), [&](int peer) { offer(peer, scalar); });
+  MSCCLPP_DEVICE_INLINE void run(bool isUsual, Usual usual, Other other) {
     bool isAligned = false;
     if (!withRehearsal(isUsual, [&] { return (isAligned = takeOffers()) && isUsual; }, usual)) {
       if (!isAligned && __syncthreads_and(static_cast<int>(isSound_)) == 0) {
@@ -79,7 +78,7 @@ class DirectRound {
       }
       other(isAligned);
     }
-    static_cast<void>(lane_.meet());
+    lane_.part();
   }
 
   MSCCLPP_DEVICE_INLINE void finish() const {
@@ -116,34 +115,53 @@ class DirectRound {
   MSCCLPP_DEVICE_INLINE bool takeOffers() {
     // A peer in another call may have made an offer too.
     isSound_ = lane_.scope().someEntered();
+    overlap_.admitLater(ranks());
     uintptr_t addresses = 0;
     forEachRank(ranks(), [&](int peer) { isSound_ = isSound_ && take(peer, addresses); });
     return __syncthreads_and(static_cast<int>(isSound_ && addresses % VectorBytes == 0)) != 0;
   }
 
   /// Each word carries the round, as a digest's do the call.
-  MSCCLPP_DEVICE_INLINE void offer(int peer, uint64_t scalar) const {
-    const uint64_t tag = detail::CallDigest::tag(round_);
-    Offer& slot = headerOf(team_.scratch[peer]).offers[rank()];
-    atomicStore(&slot.offsets.first, own_.inputOffset | tag, memoryOrderRelease);
-    atomicStore(&slot.offsets.second, own_.outputOffset | tag, memoryOrderRelaxed);
-    arch::storeWordsRelaxed(&slot.scalar, {detail::lowWord(scalar) | tag, detail::highWord(scalar) | tag});
+  template <typename ScalarOf>
+  MSCCLPP_DEVICE_INLINE static void offer(const CallTicket& ticket, const Team& team, const Placement& own,
+                                          ScalarOf scalarOf) {
+    const auto ranks = [&] { return static_cast<uint32_t>(ticket.ranks); };
+    herald(ticket, headerOf(team.own).directRounds, ranks, [&](uint32_t peer, uint64_t round) {
+      const uint64_t tag = detail::CallDigest::tag(round);
+      const uint64_t scalar = scalarOf();
+      Offer& slot = headerOf(team.scratch[peer]).offers[ticket.rank];
+      arch::endRelease(&slot.offsets.first, own.inputOffset | tag);
+      atomicStore(&slot.offsets.second, own.outputOffset | tag, memoryOrderRelaxed);
+      arch::storeWordsRelaxed(&slot.scalar, {detail::lowWord(scalar) | tag, detail::highWord(scalar) | tag});
+    });
+  }
+
+  MSCCLPP_DEVICE_INLINE static bool hasCome(const Offer& slot, uint64_t tag, Offer& seen) {
+    seen.scalar = arch::loadWordsRelaxed(&slot.scalar);
+    seen.offsets.second = atomicLoad(&slot.offsets.second, memoryOrderRelaxed);
+    seen.offsets.first = atomicLoad(&slot.offsets.first, memoryOrderAcquire);
+    return ((seen.offsets.first ^ tag) | (seen.offsets.second ^ tag) | (seen.scalar.first ^ tag) |
+            (seen.scalar.second ^ tag)) <= detail::CallDigest::PayloadMask;
+  }
+
+  static MSCCLPP_DEVICE_NOINLINE bool awaitLate(const CallTicket& ticket, uint64_t call, int peer, const Offer& slot,
+                                                uint64_t tag) {
+    Offer seen{};
+    const auto poll = [&] { return hasCome(slot, tag, seen); };
+    const auto observe = [&] { return Observation{WaitKind::Arrival, peer}; };
+    return waitFor(CallScope::watchOf(ticket, call, peer), poll, observe) == WaitStatus::Ok;
   }
 
   /// Adds the bits of the peer's addresses to `addresses`.
   MSCCLPP_DEVICE_INLINE bool take(int peer, uintptr_t& addresses) const {
     const uint64_t tag = detail::CallDigest::tag(round_);
     const Offer& slot = headerOf(team_.own).offers[peer];
+    const CallScope& call = lane_.scope();
     Offer seen{};
-    const auto hasCome = [&] {
-      seen.scalar = arch::loadWordsRelaxed(&slot.scalar);
-      seen.offsets.second = atomicLoad(&slot.offsets.second, memoryOrderRelaxed);
-      seen.offsets.first = atomicLoad(&slot.offsets.first, memoryOrderAcquire);
-      return ((seen.offsets.first ^ tag) | (seen.offsets.second ^ tag) | (seen.scalar.first ^ tag) |
-              (seen.scalar.second ^ tag)) <= detail::CallDigest::PayloadMask;
-    };
-    const auto observe = [&] { return Observation{WaitKind::Arrival, peer}; };
-    if (waitFor(lane_.scope().watch(peer), hasCome, observe) != WaitStatus::Ok) return false;
+    if (!detail::spinBriefly([&] { return hasCome(slot, tag, seen); },
+                             [&] { return awaitLate(call.ticket(), call.number(), peer, slot, tag); })) {
+      return false;
+    }
     addresses |= detail::addressOf(buffers_.inputs[peer] += seen.offsets.first ^ tag);
     addresses |= detail::addressOf(buffers_.outputs[placeOf(peer, rank(), ranks())] += seen.offsets.second ^ tag);
     buffers_.scalars[peer] = detail::joinWords(detail::lowWord(seen.scalar.first), detail::lowWord(seen.scalar.second));
@@ -151,7 +169,6 @@ class DirectRound {
   }
 
   const Team& team_;
-  const Placement& own_;
   PeerBuffers& buffers_;
   detail::Overlap overlap_;
   uint64_t round_ = 0;

@@ -73,6 +73,9 @@ class Lane {
   /// All threads of a warp call this, and get the same answer, since they copy together.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE bool mayPublish() const { return onAllLanes(call_.mayPublish()); }
 
+  /// Has the first meetSoundly() insist on the `overlap`, since it has to wait anyway.
+  MSCCLPP_DEVICE_INLINE void insistOn(const detail::Overlap& overlap) { insists_ = overlap.decides(); }
+
   /// The slot on `owner` that this interval writes, and the one that it reads.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE char* outgoing(int owner) const { return slot(owner, interval_); }
   [[nodiscard]] MSCCLPP_DEVICE_INLINE char* incoming(int owner) const { return slot(owner, interval_ - 1); }
@@ -114,6 +117,8 @@ class Lane {
   /// staged is right whoever has failed meanwhile, which spares each meeting a look at the alarm.
   [[nodiscard]] MSCCLPP_DEVICE_INLINE bool meetSoundly() {
     const bool isSound = __syncthreads_and(static_cast<int>(call_.mayPublish())) != 0;
+    if (insists_) detail::Overlap::insist(headerOf(team_.own).blocks);
+    insists_ = false;
     return meetIf([&] { return isSound; });
   }
 
@@ -130,6 +135,25 @@ class Lane {
     if (threadIdx.x == 0) take(rank(), mine);
     __syncthreads();
     return true;
+  }
+
+  /// As meet(), where only finish() follows. The last warp waits, and so fetches its instructions while the first
+  /// releases.
+  MSCCLPP_DEVICE_INLINE void part() {
+    __syncthreads();
+    forEachPeer([&](int peer) {
+      if (!detail::beginReleaseUnlessFailed(call_.ticket().faults)) return;
+      arch::endRelease(signalsOf(team_.scratch[peer]) + rank(), interval_ + 1);
+    });
+    forEachPeer(
+        [&](int peer) {
+          uint64_t* word = signalsOf(team_.own) + peer;
+          detail::spinBriefly([&] { return atomicLoad(word, memoryOrderAcquire) != interval_; },
+                              [&] { return awaitLate(call_.ticket(), call_.number(), peer, word, interval_); });
+        },
+        blockDim.x - 1 - threadIdx.x);
+    if (ranks() > static_cast<int>(WarpThreads)) __syncthreads();  // The last warp marks the call's end.
+    ++interval_;
   }
 
   /// See CallScope::finish().
@@ -158,25 +182,33 @@ class Lane {
     });
     // A peer's word holds the number of its interval, and no peer is behind this one or two ahead.
     bool met = call_.mayPublish();
-    forEachPeer([&](int peer) { met = met && channel(peer).waitUntil(Compare::Ne, interval_) == WaitStatus::Ok; });
+    forEachPeer([&](int peer) { met = met && awaitSignal(signalsOf(team_.own) + peer, call_.watch(peer), interval_); });
     ++interval_;
     return __syncthreads_and(static_cast<int>(met)) != 0;
   }
 
-  /// The receiving end of the lane's channel to a peer. It has one slot for a signal with a value, and no counter.
-  [[nodiscard]] MSCCLPP_DEVICE_INLINE BaseMemoryChannelDeviceHandle channel(int peer) const {
-    return {{.signals = signalsOf(team_.own) + peer, .signalSlots = 1, .watch = call_.watch(peer)}};
+  /// The `word` is the receiving end of the lane's channel to a peer: one slot for a signal with a value, and no
+  /// counter.
+  MSCCLPP_DEVICE_INLINE static bool awaitSignal(uint64_t* word, const Watch& watch, uint64_t interval) {
+    const BaseMemoryChannelDeviceHandle channel{{.signals = word, .signalSlots = 1, .watch = watch}};
+    return channel.waitUntil(Compare::Ne, interval) == WaitStatus::Ok;
+  }
+
+  static MSCCLPP_DEVICE_NOINLINE bool awaitLate(const CallTicket& ticket, uint64_t call, int peer, uint64_t* word,
+                                                uint64_t interval) {
+    return awaitSignal(word, CallScope::watchOf(ticket, call, peer), interval);
   }
 
   template <typename Visit>
-  MSCCLPP_DEVICE_INLINE void forEachPeer(Visit visit) const {
+  MSCCLPP_DEVICE_INLINE void forEachPeer(Visit visit, uint32_t first = threadIdx.x) const {
     MSCCLPP_NO_UNROLL
-    for (auto peer = static_cast<int>(threadIdx.x); peer < ranks(); peer += static_cast<int>(blockDim.x)) {
+    for (auto peer = static_cast<int>(first); peer < ranks(); peer += static_cast<int>(blockDim.x)) {
       if (peer != rank()) visit(peer);
     }
   }
 
   const Team& team_;
+  bool insists_ = false;
   uint64_t interval_ = 0;
   CallScope call_;
 };
@@ -188,6 +220,7 @@ MSCCLPP_DEVICE_INLINE void runInLane(const KernelArguments<Job>& arguments, Work
   const detail::Overlap overlap = overlapOf(arguments.ticket, arguments.team, arguments.job.chunking.isShort());
   Lane lane(arguments.ticket, arguments.team);
   overlap.admitIfAllRun(lane.ranks());
+  lane.insistOn(overlap);
   work(lane);
   lane.finish();
 }

@@ -100,7 +100,7 @@ class LeanRound {
   /// Sends each peer its slice of the input. If `MayShare`, a slice that all peers get is loaded only once.
   template <bool MayShare>
   [[nodiscard]] MSCCLPP_DEVICE_INLINE bool scatter() const {
-    return forEachBatch([&](uint32_t tile) {
+    const bool sent = forEachBatch([&](uint32_t tile) {
       uint4 payloads[Rows * Peers];
       if (IsLined || (MayShare && job_.input.stride == 0)) {
         const int own = IsLined ? round_.rank() : 0;
@@ -115,6 +115,8 @@ class LeanRound {
       });
       return sendAll(tile, 0, [&](int index) { return payloads[index]; });
     });
+    if (SendsToSelf && job_.tiles >= PacketRound::warps()) round_.insistOnOverlap();
+    return sent;
   }
 
   /// Reduces this rank's slice into the output, or sends it on if results travel.

@@ -66,6 +66,11 @@ class PacketRound {
   [[nodiscard]] MSCCLPP_DEVICE_INLINE int ranks() const { return call_.ranks(); }
   [[nodiscard]] MSCCLPP_DEVICE_INLINE bool mayPublish() const { return call_.mayPublish(); }
 
+  /// Between a long call's sends and its first wait. See Overlap::insist().
+  MSCCLPP_DEVICE_INLINE void insistOnOverlap() const {
+    if (overlap_.decides()) detail::Overlap::insist(header().blocks);
+  }
+
   /// For a round that carries several calls: the next one's tiles start at `firstTile` of each slot, and its work at
   /// the warp `firstWarp`, which is under warps().
   MSCCLPP_DEVICE_INLINE void moveTo(uint32_t tileBytes, uint32_t firstTile, uint32_t firstWarp) {
@@ -208,8 +213,6 @@ class PacketRound {
   }
 
  protected:
-  static constexpr int ShortSpins = OnEmulator ? 1 : 32;
-
   struct Item {
     int peer;
     uint32_t tile;
@@ -298,7 +301,7 @@ class PacketRound {
   template <int Count, typename ExpectedAt>
   MSCCLPP_DEVICE_INLINE bool spin(uint4 (&payloads)[Count], ExpectedAt expectedAt) const {
     MSCCLPP_NO_UNROLL
-    for (int spins = 0; spins < ShortSpins; ++spins) {
+    for (int spins = 0; spins < detail::ShortSpins; ++spins) {
       MSCCLPP_UNROLL
       for (int index = 0; index < Count; ++index) {
         if (!WidePacket::carries(payloads[index], flag())) payloads[index] = expectedAt(index).packet->look();

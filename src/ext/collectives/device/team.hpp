@@ -86,8 +86,9 @@ MSCCLPP_HOST_DEVICE_INLINE constexpr bool includes(int who, int rank) { return w
 #if defined(MSCCLPP_DEVICE_COMPILE)
 MSCCLPP_DEVICE_INLINE ScratchHeader& headerOf(void* scratch) { return *static_cast<ScratchHeader*>(scratch); }
 
-MSCCLPP_DEVICE_INLINE detail::Overlap overlapOf(const CallTicket& ticket, const Team& team, bool isShort) {
-  return {ticket.ranks, isShort && team.hasPeerAtomics, headerOf(team.own).blocks,
+MSCCLPP_DEVICE_INLINE detail::Overlap overlapOf(const CallTicket& ticket, const Team& team, bool isShort,
+                                                detail::Admission when = detail::Admission::AtStart) {
+  return {ticket.ranks, isShort && team.hasPeerAtomics, when, headerOf(team.own).blocks,
           [&](uint32_t rank) -> detail::BlockCounts& { return headerOf(team.scratch[rank]).blocks; }};
 }
 
