@@ -82,6 +82,24 @@ TEST(ZeroCopy, IsChosenForLargeCallsOnWindowsAlone) {
   });
 }
 
+TEST(ZeroCopy, TheChoiceThatIsRememberedFollowsTheBuffersIntoAWindowAndOut) {
+  runRanks(2, [](Rank& rank) {
+    constexpr size_t Count = MiB;
+    Collectives comm(rank.bootstrap());
+    const GpuBuffer<float> floats(4 * Count);
+    const Window window(*comm.communicator(), floats.data() + Count, 2 * Count * sizeof(float));
+    rank.barrier();
+    for (const size_t quarter : {0, 2, 3, 1, 0}) {
+      float* buffer = floats.data() + quarter * Count;
+      comm.allReduce(buffer, buffer, Count, DataType::Float32, Sum, rank.stream());
+      comm.synchronize(rank.stream());
+      EXPECT_EQ(comm.lastAlgorithm(), quarter == 1 || quarter == 2 ? "allreduce_zero_copy" : "allreduce_staged")
+          << quarter;
+    }
+    rank.barrier();
+  });
+}
+
 TEST(ZeroCopy, ReportsRanksThatMixWindowsAndOtherBuffers) {
   runRanks(3, [](Rank& rank) {
     for (const bool otherIsWindow : {false, true}) {
